@@ -12,6 +12,7 @@ source ./fstab.sh
 source ./fstab-edit.sh
 source ./guards.sh
 source ./configure.sh
+source ./seals.sh
 source ./stop.sh
 source ./probe.sh
 source ./layers.sh
@@ -32,6 +33,8 @@ main() {
     find_filesystems
     # Before the mounts: systemd undoes a mount whose unit, from an old fstab, is bound to a device that is gone.
     configure
+    each mount path
+    apply_seals "${ITEMS[@]}"
     mount_all
     [[ ! ${ORDER[mount]} ]] || must_hook after-acquire "$START_LIMIT"
     after "$START_LIMIT"

@@ -15,6 +15,7 @@ source ./fstab.sh
 source ./fstab-edit.sh
 source ./guards.sh
 source ./configure.sh
+source ./seals.sh
 source ./stop.sh
 source ./unmount.sh
 
@@ -54,6 +55,7 @@ main() {
     after 3
     until=$R
     while let_go "$search"; [[ $HELD ]] && pause "$until" 0.05; do :; done
+    [[ ! $VOLUMES${ORDER[guard]} ]] || apply_seals
     conclude
 }
 

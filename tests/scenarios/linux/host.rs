@@ -31,6 +31,7 @@ const TIDY: &str = r#"
 set +e
 systemctl stop 't-*.socket' 't-*.timer' 't-*.service' 't-*.scope'
 findmnt -rno TARGET | grep '^/t/' | sort -r | while read -r path; do umount -l "$(printf %b "$path")"; done
+chattr -i /t/*
 cd /etc/systemd/system
 rm -rf t-* .t-* */t-* */.t-* */ebs-handoff-* /t /etc/ebs-handoff /etc/crypttab /var/lib/ebs-handoff /run/ebs-handoff
 echo '/dev/disk/by-label/root / ext4 defaults 0 0' >/etc/fstab

@@ -33,6 +33,40 @@ fn a_docker_container_is_named_stopped_and_kept_from_restarting() {
 }
 
 #[test]
+fn a_container_that_is_started_by_hand_cannot_write_to_the_bare_folder() {
+    let Some(mut host) = Host::take() else { return };
+    let (volume, path) = (host.ext4(), "/t/my $(data)");
+    let guard = |paths: &str| format!("guard unit=docker:t-box volume={} paths={paths}\n", volume.id);
+    let arrive = format!("{}{}{}\n", volume.order(), guard(&escaped(path)), volume.mount("ext4", path));
+    let write = "docker exec t-box /busybox touch /data/file";
+    let is_sealed = |host: &mut Host| {
+        let bare = format!("umount '{path}' || true; lsattr -d '{path}' | cut -d ' ' -f 1");
+        host.sh(&format!("unshare -m bash <<'END'\n{bare}\nEND")).contains('i')
+    };
+    // The mount point is of our making, and Docker would make it again if it were removed.
+    host.acquire(&arrive).succeeds();
+    host.sh(&format!("systemctl start docker; {} {write}", run("docker", &format!("-v '{path}':/data"))));
+
+    host.let_go(&[&volume], "stop unit=docker:t-box");
+    host.sh(&format!("docker start t-box; if {write}; then exit 1; fi; docker stop t-box"));
+
+    host.acquire(&format!("{arrive}start unit=docker:t-box")).succeeds();
+    host.sh(write);
+    assert!(!is_sealed(&mut host), "it is left as it was under the mount");
+
+    host.let_go(&[&volume], "stop unit=docker:t-box");
+    assert!(is_sealed(&mut host));
+    host.acquire(&guard("")).succeeds();
+    assert!(!is_sealed(&mut host), "it goes with the guard");
+
+    host.sh(&format!("chattr +i '{path}'"));
+    host.acquire(&guard(&escaped(path))).succeeds();
+    host.acquire(&guard("")).succeeds();
+    assert!(is_sealed(&mut host), "the user's own stays");
+    host.sh("docker rm -f t-box; systemctl stop docker.socket docker containerd");
+}
+
+#[test]
 fn dockers_data_root_travels_with_its_containers() {
     let Some(mut host) = Host::take() else { return };
     let volume = host.mounted("/t/data");
