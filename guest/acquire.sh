@@ -33,8 +33,6 @@ main() {
     find_filesystems
     # Before the mounts: systemd undoes a mount whose unit, from an old fstab, is bound to a device that is gone.
     configure
-    each mount path
-    apply_seals "${ITEMS[@]}"
     mount_all
     [[ ! ${ORDER[mount]} ]] || must_hook after-acquire "$START_LIMIT"
     after "$START_LIMIT"
@@ -42,6 +40,7 @@ main() {
     start_units "$until"
     mark started
     apply_policies ""
+    apply_seals
     [[ ! ${ORDER[mount]}${ORDER[start]} ]] || watch_units "$until"
     confirm_mounts
     finish

@@ -190,6 +190,8 @@ make_folder() {
     [[ $made ]] || return 0
     items "${FIELD[$1.volumes]}"
     device_at "${folder:-/}" || printf %s "$made" >>"$STATE/made.${ITEMS[0]:-${VOLUMES%% *}}"
+    # apply_seals puts it back.
+    ! run grep -xFe "${folder:-/}" "$STATE/sealed" || on_bare chattr -i "$folder"
     act mount-failed "$2 cannot be made." mkdir -p -- "$2"
 }
 

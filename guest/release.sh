@@ -37,7 +37,7 @@ main() {
 
     [[ ! $OUR_MOUNTS ]] || must_hook before-release "$STOP_LIMIT"
     configure
-    [[ ! $VOLUMES${ORDER[guard]} ]] || apply_policies leaving
+    [[ ! $VOLUMES${ORDER[guard]} ]] || { apply_policies leaving; apply_seals; }
     mark aside
     # What is flushed now need not be flushed during the outage.
     after 30
@@ -55,7 +55,6 @@ main() {
     after 3
     until=$R
     while let_go "$search"; [[ $HELD ]] && pause "$until" 0.05; do :; done
-    [[ ! $VOLUMES${ORDER[guard]} ]] || apply_seals
     conclude
 }
 

@@ -1,33 +1,33 @@
-# A container has no unit to guard, and anyone can start it. So its bare mount points are made immutable.
+# A container has no unit to guard, and anyone can start it. So the folders under its mounts are made immutable.
 
-# apply_seals PATH...: seals what the guards call for, and unseals the rest. The paths are about to be mounted on.
-# Only what we sealed is unsealed, and only the root file system is marked, since any other may be a volume that leaves.
+# Seals what the guards call for, and unseals whatever else we have sealed.
 apply_seals() {
-    local file path next kept list=$STATE/sealed
+    local file path kept list=$STATE/sealed
     local -A wanted
     for file in "$SYSTEM"/{docker,podman-restart}.service.d/ebs-handoff-*.conf; do
         read_guard "$file" && is_container "$G_UNIT" || continue
         items "$G_PATHS"
         for path in "${ITEMS[@]}"; do
-            for next; do
-                ! within "$next" "$path" || continue 2
-            done
             wanted[$path]=1
         done
     done
-    [[ ${wanted[*]} || -s $list ]] || return 0
-    give_way
-    read_mounts
     if [[ -s $list ]]; then
         while IFS= read -r path; do
-            [[ ! ${wanted[$path]} ]] && ! mount_at "$path" && run chattr -i "$path" || kept+=$path$'\n'
+            [[ ! ${wanted[$path]} ]] && on_bare chattr -i "$path" || kept+=$path$'\n'
         done <"$list"
         printf %s "$kept" >"$list"
     fi
     for path in "${!wanted[@]}"; do
-        ! mount_at "$path" && [[ $MOUNT == "$TOP_MOUNT" && -e $path ]] || continue
-        run lsattr -d "$path" && first_line "$OUT" &&
-            { [[ ${R%% *} == *i* ]] || { echo "$path" >>"$list" && run chattr +i "$path"; }; } ||
-            note unsealed "chattr +i fails on $path, so a container started by hand could write there."
+        on_bare lsattr -d "$path" && {
+            ! first_line "$OUT" || [[ ${R%% *} == *i* ]] || { echo "$path" >>"$list" && on_bare chattr +i "$path"; }
+        } || note unsealed "chattr +i fails on $path, so a container could write there while its volume is away."
     done
+}
+
+# on_bare TOOL FLAG PATH: runs a tool on the root file system's own folder, if it has one, whatever is mounted over it.
+# No other file system is marked, since it may be a volume that leaves.
+on_bare() {
+    give_way
+    # shellcheck disable=SC2016
+    run unshare -m sh -ec 'mount --make-rslave /; mount --bind / "$0"; [ ! -e "$0$3" ] || "$1" "$2" "$0$3"' "$VOLATILE" "$@"
 }

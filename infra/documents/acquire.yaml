@@ -757,33 +757,30 @@ mainSteps:
           done
           }
           apply_seals() {
-          local file path next kept list=$STATE/sealed
+          local file path kept list=$STATE/sealed
           local -A wanted
           for file in "$SYSTEM"/{docker,podman-restart}.service.d/ebs-handoff-*.conf; do
           read_guard "$file" && is_container "$G_UNIT" || continue
           items "$G_PATHS"
           for path in "${ITEMS[@]}"; do
-          for next; do
-          ! within "$next" "$path" || continue 2
-          done
           wanted[$path]=1
           done
           done
-          [[ ${wanted[*]} || -s $list ]] || return 0
-          give_way
-          read_mounts
           if [[ -s $list ]]; then
           while IFS= read -r path; do
-          [[ ! ${wanted[$path]} ]] && ! mount_at "$path" && run chattr -i "$path" || kept+=$path$'\n'
+          [[ ! ${wanted[$path]} ]] && on_bare chattr -i "$path" || kept+=$path$'\n'
           done <"$list"
           printf %s "$kept" >"$list"
           fi
           for path in "${!wanted[@]}"; do
-          ! mount_at "$path" && [[ $MOUNT == "$TOP_MOUNT" && -e $path ]] || continue
-          run lsattr -d "$path" && first_line "$OUT" &&
-          { [[ ${R%% *} == *i* ]] || { echo "$path" >>"$list" && run chattr +i "$path"; }; } ||
-          note unsealed "chattr +i fails on $path, so a container started by hand could write there."
+          on_bare lsattr -d "$path" && {
+          ! first_line "$OUT" || [[ ${R%% *} == *i* ]] || { echo "$path" >>"$list" && on_bare chattr +i "$path"; }
+          } || note unsealed "chattr +i fails on $path, so a container could write there while its volume is away."
           done
+          }
+          on_bare() {
+          give_way
+          run unshare -m sh -ec 'mount --make-rslave /; mount --bind / "$0"; [ ! -e "$0$3" ] || "$1" "$2" "$0$3"' "$VOLATILE" "$@"
           }
           sort_units() {
           local unit
@@ -1172,6 +1169,7 @@ mainSteps:
           [[ $made ]] || return 0
           items "${FIELD[$1.volumes]}"
           device_at "${folder:-/}" || printf %s "$made" >>"$STATE/made.${ITEMS[0]:-${VOLUMES%% *}}"
+          ! run grep -xFe "${folder:-/}" "$STATE/sealed" || on_bare chattr -i "$folder"
           act mount-failed "$2 cannot be made." mkdir -p -- "$2"
           }
           start_automount() {
@@ -1251,8 +1249,6 @@ mainSteps:
           format_disks
           find_filesystems
           configure
-          each mount path
-          apply_seals "${ITEMS[@]}"
           mount_all
           [[ ! ${ORDER[mount]} ]] || must_hook after-acquire "$START_LIMIT"
           after "$START_LIMIT"
@@ -1260,6 +1256,7 @@ mainSteps:
           start_units "$until"
           mark started
           apply_policies ""
+          apply_seals
           [[ ! ${ORDER[mount]}${ORDER[start]} ]] || watch_units "$until"
           confirm_mounts
           finish

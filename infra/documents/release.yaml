@@ -1115,33 +1115,30 @@ mainSteps:
           done
           }
           apply_seals() {
-          local file path next kept list=$STATE/sealed
+          local file path kept list=$STATE/sealed
           local -A wanted
           for file in "$SYSTEM"/{docker,podman-restart}.service.d/ebs-handoff-*.conf; do
           read_guard "$file" && is_container "$G_UNIT" || continue
           items "$G_PATHS"
           for path in "${ITEMS[@]}"; do
-          for next; do
-          ! within "$next" "$path" || continue 2
-          done
           wanted[$path]=1
           done
           done
-          [[ ${wanted[*]} || -s $list ]] || return 0
-          give_way
-          read_mounts
           if [[ -s $list ]]; then
           while IFS= read -r path; do
-          [[ ! ${wanted[$path]} ]] && ! mount_at "$path" && run chattr -i "$path" || kept+=$path$'\n'
+          [[ ! ${wanted[$path]} ]] && on_bare chattr -i "$path" || kept+=$path$'\n'
           done <"$list"
           printf %s "$kept" >"$list"
           fi
           for path in "${!wanted[@]}"; do
-          ! mount_at "$path" && [[ $MOUNT == "$TOP_MOUNT" && -e $path ]] || continue
-          run lsattr -d "$path" && first_line "$OUT" &&
-          { [[ ${R%% *} == *i* ]] || { echo "$path" >>"$list" && run chattr +i "$path"; }; } ||
-          note unsealed "chattr +i fails on $path, so a container started by hand could write there."
+          on_bare lsattr -d "$path" && {
+          ! first_line "$OUT" || [[ ${R%% *} == *i* ]] || { echo "$path" >>"$list" && on_bare chattr +i "$path"; }
+          } || note unsealed "chattr +i fails on $path, so a container could write there while its volume is away."
           done
+          }
+          on_bare() {
+          give_way
+          run unshare -m sh -ec 'mount --make-rslave /; mount --bind / "$0"; [ ! -e "$0$3" ] || "$1" "$2" "$0$3"' "$VOLATILE" "$@"
           }
           sort_units() {
           local unit
@@ -1332,7 +1329,7 @@ mainSteps:
           done
           [[ ! $OUR_MOUNTS ]] || must_hook before-release "$STOP_LIMIT"
           configure
-          [[ ! $VOLUMES${ORDER[guard]} ]] || apply_policies leaving
+          [[ ! $VOLUMES${ORDER[guard]} ]] || { apply_policies leaving; apply_seals; }
           mark aside
           after 30
           until=$R
@@ -1347,7 +1344,6 @@ mainSteps:
           after 3
           until=$R
           while let_go "$search"; [[ $HELD ]] && pause "$until" 0.05; do :; done
-          [[ ! $VOLUMES${ORDER[guard]} ]] || apply_seals
           conclude
           }
           let_go() {

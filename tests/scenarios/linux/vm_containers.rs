@@ -23,6 +23,7 @@ fn a_docker_container_is_named_stopped_and_kept_from_restarting() {
 
     let guard = format!("guard unit=docker:t-box volume={} paths=/t/data", volume.id);
     host.let_go(&[&volume], &format!("{guard}\nstop unit=docker:t-box\nstop unit=docker:t-none"));
+    host.sh("if mkdir /t/data/sub; then exit 1; fi");
     let state = "docker inspect -f '{{.State.Status}} {{.HostConfig.RestartPolicy.Name}}' t-box";
     assert_eq!(host.sh(&format!("systemctl restart docker; {state}")), "exited no\n");
 
@@ -46,24 +47,26 @@ fn a_container_that_is_started_by_hand_cannot_write_to_the_bare_folder() {
     // The mount point is of our making, and Docker would make it again if it were removed.
     host.acquire(&arrive).succeeds();
     host.sh(&format!("systemctl start docker; {} {write}", run("docker", &format!("-v '{path}':/data"))));
+    assert!(is_sealed(&mut host), "it is ready for a boot without the volume");
 
     host.let_go(&[&volume], "stop unit=docker:t-box");
     host.sh(&format!("docker start t-box; if {write}; then exit 1; fi; docker stop t-box"));
 
+    let other = host.ext4();
+    host.acquire(&format!("{}{}", other.order(), other.mount("ext4", &format!("{path}/other")))).succeeds();
+    host.let_go(&[&other], "");
+    assert!(is_sealed(&mut host), "another volume may be mounted below it");
+
     host.acquire(&format!("{arrive}start unit=docker:t-box")).succeeds();
     host.sh(write);
-    assert!(!is_sealed(&mut host), "it is left as it was under the mount");
-
-    host.let_go(&[&volume], "stop unit=docker:t-box");
-    assert!(is_sealed(&mut host));
     host.acquire(&guard("")).succeeds();
     assert!(!is_sealed(&mut host), "it goes with the guard");
 
-    host.sh(&format!("chattr +i '{path}'"));
+    host.sh(&format!("docker rm -f t-box; umount '{path}'; chattr +i '{path}'"));
     host.acquire(&guard(&escaped(path))).succeeds();
     host.acquire(&guard("")).succeeds();
     assert!(is_sealed(&mut host), "the user's own stays");
-    host.sh("docker rm -f t-box; systemctl stop docker.socket docker containerd");
+    host.sh("systemctl stop docker.socket docker containerd");
 }
 
 #[test]
