@@ -39,8 +39,7 @@ main() {
     until=$R
     start_units "$until"
     mark started
-    apply_policies ""
-    apply_seals
+    guard_containers ""
     [[ ! ${ORDER[mount]}${ORDER[start]} ]] || watch_units "$until"
     confirm_mounts
     finish

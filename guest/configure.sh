@@ -122,14 +122,17 @@ set_policy() {
     UNIT[$1 Policy]=$2
 }
 
-# Lets each guarded container restart by itself only while all of its mounts are here. With $1, the volumes are leaving.
-apply_policies() {
-    local file path unit
+# Seals each guarded container's mount points, and lets it restart by itself only while all of its mounts are here.
+# With $1, the volumes are leaving.
+guard_containers() {
+    local file path unit paths=()
     local -A wanted
     for file in "$SYSTEM"/{docker,podman-restart}.service.d/ebs-handoff-*.conf; do
-        read_guard "$file" && [[ $G_POLICY ]] || continue
-        : "${wanted[$G_UNIT]:=$G_POLICY}"
+        read_guard "$file" && is_container "$G_UNIT" || continue
         items "$G_PATHS"
+        paths+=("${ITEMS[@]}")
+        [[ $G_POLICY ]] || continue
+        : "${wanted[$G_UNIT]:=$G_POLICY}"
         for path in "${ITEMS[@]}"; do
             mount_at "$path" && [[ ! $1 || ! ${M_DEVICE[MOUNT]} ]] || wanted[$G_UNIT]=no
         done
@@ -138,6 +141,7 @@ apply_policies() {
         show_container "$unit"
         set_policy "$unit" "${wanted[$unit]}"
     done
+    apply_seals "${paths[@]}"
 }
 
 # systemd ignores hidden files, so a rename puts a unit and its links aside. A mask would also block an fstab line for

@@ -191,7 +191,7 @@ make_folder() {
     items "${FIELD[$1.volumes]}"
     device_at "${folder:-/}" || printf %s "$made" >>"$STATE/made.${ITEMS[0]:-${VOLUMES%% *}}"
     # apply_seals puts it back.
-    ! run grep -xFe "${folder:-/}" "$STATE/sealed" || on_bare chattr -i "$folder"
+    [[ -s $STATE/sealed ]] && run grep -xFe "${folder:-/}" "$STATE/sealed" && on_bare chattr -i "$folder"
     act mount-failed "$2 cannot be made." mkdir -p -- "$2"
 }
 

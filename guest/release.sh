@@ -37,7 +37,7 @@ main() {
 
     [[ ! $OUR_MOUNTS ]] || must_hook before-release "$STOP_LIMIT"
     configure
-    [[ ! $VOLUMES${ORDER[guard]} ]] || { apply_policies leaving; apply_seals; }
+    [[ ! $VOLUMES${ORDER[guard]} ]] || guard_containers leaving
     mark aside
     # What is flushed now need not be flushed during the outage.
     after 30

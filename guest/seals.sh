@@ -1,23 +1,19 @@
 # A container has no unit to guard, and anyone can start it. So the folders under its mounts are made immutable.
 
-# Seals what the guards call for, and unseals whatever else we have sealed.
+# apply_seals PATH...: seals these, and unseals whatever else we have sealed.
 apply_seals() {
-    local file path kept list=$STATE/sealed
-    local -A wanted
-    for file in "$SYSTEM"/{docker,podman-restart}.service.d/ebs-handoff-*.conf; do
-        read_guard "$file" && is_container "$G_UNIT" || continue
-        items "$G_PATHS"
-        for path in "${ITEMS[@]}"; do
-            wanted[$path]=1
-        done
+    local path kept list=$STATE/sealed
+    local -A due
+    for path; do
+        due[$path]=1
     done
     if [[ -s $list ]]; then
         while IFS= read -r path; do
-            [[ ! ${wanted[$path]} ]] && on_bare chattr -i "$path" || kept+=$path$'\n'
+            [[ ! ${due[$path]} ]] && on_bare chattr -i "$path" || kept+=$path$'\n'
         done <"$list"
         printf %s "$kept" >"$list"
     fi
-    for path in "${!wanted[@]}"; do
+    for path in "${!due[@]}"; do
         on_bare lsattr -d "$path" && {
             ! first_line "$OUT" || [[ ${R%% *} == *i* ]] || { echo "$path" >>"$list" && on_bare chattr +i "$path"; }
         } || note unsealed "chattr +i fails on $path, so a container could write there while its volume is away."

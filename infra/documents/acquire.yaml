@@ -719,13 +719,15 @@ mainSteps:
           act engine-failed "The restart policy of $1 cannot be set." "${1%%:*}" update "--restart=$2" "${1#*:}"
           UNIT[$1 Policy]=$2
           }
-          apply_policies() {
-          local file path unit
+          guard_containers() {
+          local file path unit paths=()
           local -A wanted
           for file in "$SYSTEM"/{docker,podman-restart}.service.d/ebs-handoff-*.conf; do
-          read_guard "$file" && [[ $G_POLICY ]] || continue
-          : "${wanted[$G_UNIT]:=$G_POLICY}"
+          read_guard "$file" && is_container "$G_UNIT" || continue
           items "$G_PATHS"
+          paths+=("${ITEMS[@]}")
+          [[ $G_POLICY ]] || continue
+          : "${wanted[$G_UNIT]:=$G_POLICY}"
           for path in "${ITEMS[@]}"; do
           mount_at "$path" && [[ ! $1 || ! ${M_DEVICE[MOUNT]} ]] || wanted[$G_UNIT]=no
           done
@@ -734,6 +736,7 @@ mainSteps:
           show_container "$unit"
           set_policy "$unit" "${wanted[$unit]}"
           done
+          apply_seals "${paths[@]}"
           }
           shelve() {
           local file
@@ -757,22 +760,18 @@ mainSteps:
           done
           }
           apply_seals() {
-          local file path kept list=$STATE/sealed
-          local -A wanted
-          for file in "$SYSTEM"/{docker,podman-restart}.service.d/ebs-handoff-*.conf; do
-          read_guard "$file" && is_container "$G_UNIT" || continue
-          items "$G_PATHS"
-          for path in "${ITEMS[@]}"; do
-          wanted[$path]=1
-          done
+          local path kept list=$STATE/sealed
+          local -A due
+          for path; do
+          due[$path]=1
           done
           if [[ -s $list ]]; then
           while IFS= read -r path; do
-          [[ ! ${wanted[$path]} ]] && on_bare chattr -i "$path" || kept+=$path$'\n'
+          [[ ! ${due[$path]} ]] && on_bare chattr -i "$path" || kept+=$path$'\n'
           done <"$list"
           printf %s "$kept" >"$list"
           fi
-          for path in "${!wanted[@]}"; do
+          for path in "${!due[@]}"; do
           on_bare lsattr -d "$path" && {
           ! first_line "$OUT" || [[ ${R%% *} == *i* ]] || { echo "$path" >>"$list" && on_bare chattr +i "$path"; }
           } || note unsealed "chattr +i fails on $path, so a container could write there while its volume is away."
@@ -1169,7 +1168,7 @@ mainSteps:
           [[ $made ]] || return 0
           items "${FIELD[$1.volumes]}"
           device_at "${folder:-/}" || printf %s "$made" >>"$STATE/made.${ITEMS[0]:-${VOLUMES%% *}}"
-          ! run grep -xFe "${folder:-/}" "$STATE/sealed" || on_bare chattr -i "$folder"
+          [[ -s $STATE/sealed ]] && run grep -xFe "${folder:-/}" "$STATE/sealed" && on_bare chattr -i "$folder"
           act mount-failed "$2 cannot be made." mkdir -p -- "$2"
           }
           start_automount() {
@@ -1255,8 +1254,7 @@ mainSteps:
           until=$R
           start_units "$until"
           mark started
-          apply_policies ""
-          apply_seals
+          guard_containers ""
           [[ ! ${ORDER[mount]}${ORDER[start]} ]] || watch_units "$until"
           confirm_mounts
           finish

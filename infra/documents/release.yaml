@@ -1077,13 +1077,15 @@ mainSteps:
           act engine-failed "The restart policy of $1 cannot be set." "${1%%:*}" update "--restart=$2" "${1#*:}"
           UNIT[$1 Policy]=$2
           }
-          apply_policies() {
-          local file path unit
+          guard_containers() {
+          local file path unit paths=()
           local -A wanted
           for file in "$SYSTEM"/{docker,podman-restart}.service.d/ebs-handoff-*.conf; do
-          read_guard "$file" && [[ $G_POLICY ]] || continue
-          : "${wanted[$G_UNIT]:=$G_POLICY}"
+          read_guard "$file" && is_container "$G_UNIT" || continue
           items "$G_PATHS"
+          paths+=("${ITEMS[@]}")
+          [[ $G_POLICY ]] || continue
+          : "${wanted[$G_UNIT]:=$G_POLICY}"
           for path in "${ITEMS[@]}"; do
           mount_at "$path" && [[ ! $1 || ! ${M_DEVICE[MOUNT]} ]] || wanted[$G_UNIT]=no
           done
@@ -1092,6 +1094,7 @@ mainSteps:
           show_container "$unit"
           set_policy "$unit" "${wanted[$unit]}"
           done
+          apply_seals "${paths[@]}"
           }
           shelve() {
           local file
@@ -1115,22 +1118,18 @@ mainSteps:
           done
           }
           apply_seals() {
-          local file path kept list=$STATE/sealed
-          local -A wanted
-          for file in "$SYSTEM"/{docker,podman-restart}.service.d/ebs-handoff-*.conf; do
-          read_guard "$file" && is_container "$G_UNIT" || continue
-          items "$G_PATHS"
-          for path in "${ITEMS[@]}"; do
-          wanted[$path]=1
-          done
+          local path kept list=$STATE/sealed
+          local -A due
+          for path; do
+          due[$path]=1
           done
           if [[ -s $list ]]; then
           while IFS= read -r path; do
-          [[ ! ${wanted[$path]} ]] && on_bare chattr -i "$path" || kept+=$path$'\n'
+          [[ ! ${due[$path]} ]] && on_bare chattr -i "$path" || kept+=$path$'\n'
           done <"$list"
           printf %s "$kept" >"$list"
           fi
-          for path in "${!wanted[@]}"; do
+          for path in "${!due[@]}"; do
           on_bare lsattr -d "$path" && {
           ! first_line "$OUT" || [[ ${R%% *} == *i* ]] || { echo "$path" >>"$list" && on_bare chattr +i "$path"; }
           } || note unsealed "chattr +i fails on $path, so a container could write there while its volume is away."
@@ -1329,7 +1328,7 @@ mainSteps:
           done
           [[ ! $OUR_MOUNTS ]] || must_hook before-release "$STOP_LIMIT"
           configure
-          [[ ! $VOLUMES${ORDER[guard]} ]] || { apply_policies leaving; apply_seals; }
+          [[ ! $VOLUMES${ORDER[guard]} ]] || guard_containers leaving
           mark aside
           after 30
           until=$R
