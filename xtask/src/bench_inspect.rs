@@ -1,14 +1,11 @@
 //! Times the `inspect` document on this machine, among 2,000 processes with 100,000 open files.
 
-#[path = "../../crates/sandbox/src/guest/bundle.rs"]
-mod bundle;
-
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 /// `shell` works at the top of the repository.
 pub fn run(shell: &Shell) -> Result<()> {
-    let script = bundle::bundle(&shell.current_dir().join("guest"), "inspect.sh");
+    let script = documents::bundle(&shell.current_dir().join("guest"), "inspect.sh");
     let folder = shell.create_temp_dir()?;
     let _inside = shell.push_dir(folder.path());
     shell.write_file("inspect.sh", script)?;

@@ -89,10 +89,7 @@ fn main() -> Result<()> {
             project.set_up()?;
             project.exec("sandbox", ["run", "--guests", &guests, "--"].map(OsString::from).into_iter().chain(command))
         }
-        Task::Generate => {
-            project.build(&["--bin", "sandbox"])?;
-            project.exec("sandbox", ["generate".into()])
-        }
+        Task::Generate => documents::write_all(&shell.current_dir()),
         Task::Setup => project.set_up().and_then(|_| terraform::ensure(shell, target)).map(drop),
         Task::Bench { arguments } if arguments == ["inspect"] => bench_inspect::run(shell),
         Task::Bench { arguments } => {

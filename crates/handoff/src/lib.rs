@@ -14,4 +14,5 @@ pub mod ops;
 
 pub mod steps;
 
+#[cfg(feature = "cli")]
 pub mod cli;

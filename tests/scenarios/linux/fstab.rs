@@ -7,7 +7,7 @@ use std::process::Command;
 
 use fastrand::Rng;
 use sandbox::guest::Exit;
-use sandbox::guest::bundle::bundle;
+use documents::bundle;
 use serde_json::Value;
 use tempfile::TempDir;
 

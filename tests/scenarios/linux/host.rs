@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use sandbox::guest::bundle::bundle;
+use documents::bundle;
 use sandbox::guest::record::Record;
 use sandbox::guest::vm::{self, Vm};
 use sandbox::guest::{Command, Disk, Exit, Guest, Power};

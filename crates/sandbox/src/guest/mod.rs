@@ -2,7 +2,6 @@
 //!
 //! The fleet calls a guest while it handles a request, so no method waits for a boot or a command.
 
-pub mod bundle;
 pub mod model;
 pub mod record;
 pub mod vm;

@@ -1,8 +1,6 @@
-//! The program behind `cargo xtask sandbox`, `demo` and `generate`, which first build and install what it needs.
+//! The program behind `cargo xtask sandbox` and `demo`, which first build and install what it needs.
 
 mod demo;
-mod diagram;
-mod documents;
 mod run;
 
 use std::ffi::OsString;
@@ -26,15 +24,12 @@ enum Task {
     },
     /// Show a move, a failed move rolling back, and an Auto Scaling replacement
     Demo,
-    /// Write infra/documents/, and the diagram in docs/architecture.md
-    Generate,
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Run { guests, command } => run::run(guests, &command),
         Task::Demo => demo::show().map(|()| 0),
-        Task::Generate => documents::write().and_then(|()| diagram::write()).map(|()| 0),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         eprintln!("sandbox: {error:#}");

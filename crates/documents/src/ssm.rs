@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use sandbox::guest::bundle::bundle;
-use sandbox::serve::Paths;
+
+use crate::bundle::bundle;
 
 const DOCUMENTS: [(&str, &str); 3] = [
     ("inspect", "Reports disks, mounts, holders and units to ebs-handoff. It changes nothing."),
@@ -13,10 +13,9 @@ const DOCUMENTS: [(&str, &str); 3] = [
     ("acquire", "Mounts volumes and starts services for ebs-handoff."),
 ];
 
-pub fn write() -> Result<()> {
-    let root = Paths::find()?.root;
+pub fn write(root: &Path) -> Result<()> {
     for (name, description) in DOCUMENTS {
-        fs::write(file(&root, name), content(&root, name, description))?;
+        fs::write(file(root, name), content(root, name, description))?;
     }
     Ok(())
 }
@@ -58,7 +57,7 @@ mod tests {
 
     #[test]
     fn the_documents_are_fresh() {
-        let root = Paths::find().unwrap().root;
+        let root = crate::repository();
         for (name, description) in DOCUMENTS {
             let written = fs::read_to_string(file(&root, name)).unwrap();
             assert!(written == content(&root, name, description), "{name} is stale. Run `cargo xtask generate`.");
@@ -67,11 +66,11 @@ mod tests {
 
     #[test]
     fn each_script_reaches_the_guest_unchanged() {
-        let root = Paths::find().unwrap().root;
+        let root = crate::repository();
         for (name, description) in DOCUMENTS {
             let script = bundle(&root.join("guest"), name);
             assert!(!script.contains("{{"), "SSM and CloudFormation would take `{{{{` in {name} for a reference");
-            let document: serde_json::Value = serde_yaml_ng::from_str(&content(&root, name, description)).unwrap();
+            let document: serde_yaml_ng::Value = serde_yaml_ng::from_str(&content(&root, name, description)).unwrap();
             let expected = format!("#!/bin/bash\nORDERS='{{{{ Orders }}}}'\n{script}");
             assert!(document["mainSteps"][0]["inputs"]["runCommand"][0] == expected, "YAML changes {name}");
         }

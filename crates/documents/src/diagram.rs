@@ -4,7 +4,6 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use sandbox::serve::Paths;
 // Unlike serde_json's, its maps keep the definition's order.
 use serde_yaml_ng::Value;
 
@@ -12,9 +11,8 @@ const PAGE: &str = "docs/architecture.md";
 const OPENING: &str = "<!-- diagram -->\n";
 const CLOSING: &str = "<!-- end of diagram -->";
 
-pub fn write() -> Result<()> {
-    let root = Paths::find()?.root;
-    Ok(fs::write(root.join(PAGE), page(&root)?)?)
+pub fn write(root: &Path) -> Result<()> {
+    Ok(fs::write(root.join(PAGE), page(root)?)?)
 }
 
 fn page(root: &Path) -> Result<String> {
@@ -50,7 +48,7 @@ fn draw(definition: &Value) -> String {
 
 #[test]
 fn the_diagram_is_fresh() {
-    let root = Paths::find().unwrap().root;
+    let root = crate::repository();
     let fresh = fs::read_to_string(root.join(PAGE)).unwrap() == page(&root).unwrap();
     assert!(fresh, "The diagram is stale. Run `cargo xtask generate`.");
 }
