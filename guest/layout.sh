@@ -148,7 +148,10 @@ report_disks() {
             emit nodisk "volume=$volume" "message=${NO_DISK[$volume]}"
             continue
         fi
-        is_unsigned "$disk" && flags+=(unsigned=1) && has_zero_ends "$disk" && flags+=(blank=1)
+        if is_unsigned "$disk"; then
+            flags+=(unsigned=1)
+            if has_zero_ends "$disk"; then flags+=(blank=1); elif has_random_ends "$disk"; then flags+=(random=1); fi
+        fi
         has "$HELD" "$volume" || flags+=(free=1)
         union "${NEEDS[$volume]}"
         emit disk "volume=$volume" "name=$disk" "${flags[@]}" "members,=${MEMBERS[$volume]}" "needs,=$R"

@@ -16,7 +16,8 @@ format_disks() {
         esac
         probe "$disk"
         [[ ${PROBE[$disk UUID]} != "$uuid" ]] || continue
-        { is_unsigned "$disk" && { [[ ${FIELD[$order.unsigned]} ]] || has_zero_ends "$disk"; }; } ||
+        { is_unsigned "$disk" &&
+            { has_zero_ends "$disk" || { [[ ${FIELD[$order.random]} ]] && has_random_ends "$disk"; }; }; } ||
             fail not-blank "$volume is not provably blank, so it was not formatted."
         # The mark outlives a try that is cut off before the mount point's contents are copied.
         act write-failed "$STATE cannot be written." touch "$STATE/unfilled.$uuid.$EPOCH"

@@ -13,10 +13,11 @@ probe() {
     while IFS='=' read -r key value; do
         PROBE[$1 $key]=$value
     done <"$OUT"
-    # blkid also says "nothing found" when it could not read.
+    # Only status 2 means "no signature", and blkid gives it too when it could not read. Under some SELinux policies it
+    # cannot print, and then succeeds with no output.
     if ((status == 2)) && [[ ! -s $ERR ]]; then
         run dd "if=/dev/$1" of=/dev/null bs=4096 count=1 iflag=direct || PROBE[$1 FAILED]=1
-    elif ((status)); then
+    elif ((status)) || [[ ! -s $OUT ]]; then
         PROBE[$1 FAILED]=1
     fi
 }
@@ -37,11 +38,22 @@ is_unsigned() {
     [[ ! ${PROBE[$1 FAILED]}${PROBE[$1 TYPE]}${PROBE[$1 PTTYPE]} ]] && is_leaf "$1" && ! has_superblock "$1"
 }
 
-# Whether its first and last 4 MiB read as zeros. The checksum includes the length, so a failed read does not pass.
-has_zero_ends() {
+# Prints its first and last 4 MiB.
+read_ends() {
     local read=(dd "if=/dev/$1" bs=1M count=4 'iflag=direct,skip_bytes')
     size_of "$1"
-    [[ $({ "${read[@]}" && "${read[@]}" skip=$((R - 4194304)); } 2>/dev/null | cksum) == '2532515601 8388608' ]]
+    { "${read[@]}" && "${read[@]}" skip=$((R - 4194304)); } 2>/dev/null
+}
+
+# The checksum includes the length, so a failed read does not pass.
+has_zero_ends() {
+    [[ $(read_ends "$1" | cksum) == '2532515601 8388608' ]]
+}
+
+# Blocks of an encrypted volume that were never written can read as random bytes, in which eight zeros in a row do not
+# occur. Every superblock and header has such a run. Cutting one out shortens the count, and so does a failed read.
+has_random_ends() {
+    [[ $(read_ends "$1" | tr '\0\1-\377' 'z[x*]' | sed s/zzzzzzzz// | wc -c) == 8388608 ]]
 }
 
 # crypttab_entry UUID: sets C_NAME and C_OPTIONS if crypttab opens this LUKS device with no prompt.

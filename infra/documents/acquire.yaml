@@ -864,7 +864,7 @@ mainSteps:
           done <"$OUT"
           if ((status == 2)) && [[ ! -s $ERR ]]; then
           run dd "if=/dev/$1" of=/dev/null bs=4096 count=1 iflag=direct || PROBE[$1 FAILED]=1
-          elif ((status)); then
+          elif ((status)) || [[ ! -s $OUT ]]; then
           PROBE[$1 FAILED]=1
           fi
           }
@@ -880,10 +880,16 @@ mainSteps:
           is_unsigned() {
           [[ ! ${PROBE[$1 FAILED]}${PROBE[$1 TYPE]}${PROBE[$1 PTTYPE]} ]] && is_leaf "$1" && ! has_superblock "$1"
           }
-          has_zero_ends() {
+          read_ends() {
           local read=(dd "if=/dev/$1" bs=1M count=4 'iflag=direct,skip_bytes')
           size_of "$1"
-          [[ $({ "${read[@]}" && "${read[@]}" skip=$((R - 4194304)); } 2>/dev/null | cksum) == '2532515601 8388608' ]]
+          { "${read[@]}" && "${read[@]}" skip=$((R - 4194304)); } 2>/dev/null
+          }
+          has_zero_ends() {
+          [[ $(read_ends "$1" | cksum) == '2532515601 8388608' ]]
+          }
+          has_random_ends() {
+          [[ $(read_ends "$1" | tr '\0\1-\377' 'z[x*]' | sed s/zzzzzzzz// | wc -c) == 8388608 ]]
           }
           crypttab_entry() {
           local source key _
@@ -1015,7 +1021,8 @@ mainSteps:
           esac
           probe "$disk"
           [[ ${PROBE[$disk UUID]} != "$uuid" ]] || continue
-          { is_unsigned "$disk" && { [[ ${FIELD[$order.unsigned]} ]] || has_zero_ends "$disk"; }; } ||
+          { is_unsigned "$disk" &&
+          { has_zero_ends "$disk" || { [[ ${FIELD[$order.random]} ]] && has_random_ends "$disk"; }; }; } ||
           fail not-blank "$volume is not provably blank, so it was not formatted."
           act write-failed "$STATE cannot be written." touch "$STATE/unfilled.$uuid.$EPOCH"
           act format-failed "$volume cannot be formatted." "mkfs.$type" -q "${flags[@]}" "/dev/$disk"

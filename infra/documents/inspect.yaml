@@ -843,7 +843,7 @@ mainSteps:
           done <"$OUT"
           if ((status == 2)) && [[ ! -s $ERR ]]; then
           run dd "if=/dev/$1" of=/dev/null bs=4096 count=1 iflag=direct || PROBE[$1 FAILED]=1
-          elif ((status)); then
+          elif ((status)) || [[ ! -s $OUT ]]; then
           PROBE[$1 FAILED]=1
           fi
           }
@@ -859,10 +859,16 @@ mainSteps:
           is_unsigned() {
           [[ ! ${PROBE[$1 FAILED]}${PROBE[$1 TYPE]}${PROBE[$1 PTTYPE]} ]] && is_leaf "$1" && ! has_superblock "$1"
           }
-          has_zero_ends() {
+          read_ends() {
           local read=(dd "if=/dev/$1" bs=1M count=4 'iflag=direct,skip_bytes')
           size_of "$1"
-          [[ $({ "${read[@]}" && "${read[@]}" skip=$((R - 4194304)); } 2>/dev/null | cksum) == '2532515601 8388608' ]]
+          { "${read[@]}" && "${read[@]}" skip=$((R - 4194304)); } 2>/dev/null
+          }
+          has_zero_ends() {
+          [[ $(read_ends "$1" | cksum) == '2532515601 8388608' ]]
+          }
+          has_random_ends() {
+          [[ $(read_ends "$1" | tr '\0\1-\377' 'z[x*]' | sed s/zzzzzzzz// | wc -c) == 8388608 ]]
           }
           crypttab_entry() {
           local source key _
@@ -1002,7 +1008,10 @@ mainSteps:
           emit nodisk "volume=$volume" "message=${NO_DISK[$volume]}"
           continue
           fi
-          is_unsigned "$disk" && flags+=(unsigned=1) && has_zero_ends "$disk" && flags+=(blank=1)
+          if is_unsigned "$disk"; then
+          flags+=(unsigned=1)
+          if has_zero_ends "$disk"; then flags+=(blank=1); elif has_random_ends "$disk"; then flags+=(random=1); fi
+          fi
           has "$HELD" "$volume" || flags+=(free=1)
           union "${NEEDS[$volume]}"
           emit disk "volume=$volume" "name=$disk" "${flags[@]}" "members,=${MEMBERS[$volume]}" "needs,=$R"

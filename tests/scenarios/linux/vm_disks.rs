@@ -3,6 +3,7 @@
 use sandbox::guest::Guest;
 
 use super::host::{Host, ROOT_FSTAB, Volume, escaped};
+use super::reply::Reply;
 use super::vm_services::WRITER;
 
 fn checksum(volume: &Volume) -> Vec<u8> {
@@ -65,6 +66,36 @@ fn only_a_provably_blank_disk_is_formatted() {
     // Without a format order, a disk that reads as zeros is only the wrong one.
     host.acquire(&(blank.order() + &blank.mount("ext4", "/t/data"))).fails("wrong-filesystem");
     assert_eq!(checksum(&blank), before);
+}
+
+#[test]
+fn a_young_encrypted_volume_is_formatted_only_if_it_reads_as_random_bytes() {
+    let Some(mut host) = Host::take() else { return };
+    let (unwritten, used) = (host.blank(), host.blank());
+    for volume in [&unwritten, &used] {
+        let fill = format!("dd if=/dev/urandom of={} bs=1M count=4 conv=fsync", volume.dev);
+        host.sh(&format!("{fill}; {fill} seek=508"));
+    }
+    host.sh(&format!("mkfs.ext4 -qFE nodiscard {}; udevadm settle; mkdir /t/bin", used.dev));
+    let format_random = |volume: &Volume| format(volume, "ext4").replace(" type=", " random=1 type=");
+
+    // blkid succeeds and prints nothing where SELinux keeps it from its output. With 2 it has overlooked the signature.
+    let before = checksum(&used);
+    for status in [0, 2] {
+        host.sh(&format!("printf '#!/bin/sh\\nexit {status}' >/t/bin/blkid; chmod +x /t/bin/blkid"));
+        let inspecting = host.send("PATH=/t/bin:$PATH", "inspect", &used.order());
+        let seen = Reply::new(host.wait(inspecting));
+        seen.has("disk blank= random=");
+        assert_eq!(seen.all("disk unsigned=1").len(), usize::from(status == 2), "{seen}");
+        let orders = host.fence() + &format_random(&used);
+        let acquiring = host.send("PATH=/t/bin:$PATH", "acquire", &orders);
+        Reply::new(host.wait(acquiring)).fails("not-blank");
+        assert_eq!(checksum(&used), before);
+    }
+
+    host.inspect(&unwritten.order()).has("disk blank= random=1");
+    host.acquire(&format(&unwritten, "ext4")).fails("not-blank");
+    host.acquire(&format_random(&unwritten)).succeeds();
 }
 
 #[test]

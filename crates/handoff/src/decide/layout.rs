@@ -153,7 +153,7 @@ pub fn identify(each: &mut Move, facts: &Facts, layers_tried: bool) -> Result<()
                 "reads as blank, but has held data or comes from a snapshot, so it is never formatted. Look at it with --mount none.",
             );
         }
-        ([], Some(format)) if disk.blank || (disk.unsigned && format.noisy) => {
+        ([], Some(format)) if disk.blank || (disk.random && format.noisy) => {
             Filesystem { uuid: format.uuid.clone(), kind: format.kind.to_string(), volumes: vec![volume.clone()] }
         }
         ([], None) if disk.blank => return none("is blank. Add --format ext4 or --format xfs."),

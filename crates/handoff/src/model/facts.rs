@@ -80,6 +80,8 @@ pub struct DiskFact {
     pub blank: bool,
     /// It has no signature, though it may not read as zeros.
     pub unsigned: bool,
+    /// It has no signature and reads as random bytes, as an encrypted volume does where it was never written.
+    pub random: bool,
     pub free: bool,
     pub members: Vec<VolumeId>,
     /// It shares a layer with a disk that is missing, or that is no EBS volume.

@@ -90,7 +90,7 @@ pub struct Formatting {
     pub volume: VolumeId,
     pub kind: Format,
     pub uuid: String,
-    /// The disk need not read as zeros, so long as it has no signature.
+    /// The disk may read as random bytes instead of zeros.
     pub noisy: bool,
 }
 

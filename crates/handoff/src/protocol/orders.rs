@@ -68,7 +68,7 @@ fn write_body(out: &mut Writer, orders: &Orders) {
             .text("volume", &format.volume)
             .text("type", format.kind)
             .text("uuid", &format.uuid)
-            .flag("unsigned", format.noisy);
+            .flag("random", format.noisy);
     }
     for Mounting { mount, check, read_only } in &orders.mount {
         out.record("mount").text("path", &mount.path).text("options", &mount.options.0);

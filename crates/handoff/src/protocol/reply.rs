@@ -44,6 +44,7 @@ fn take(facts: &mut Facts, r: &Record) -> Option<()> {
             let disk = DiskFact {
                 blank: r.flag("blank"),
                 unsigned: r.flag("unsigned"),
+                random: r.flag("random"),
                 free: r.flag("free"),
                 members,
                 strangers,
