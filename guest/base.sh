@@ -88,7 +88,7 @@ union() {
     done
 }
 
-# within PATH FOLDER
+# within PATH DIRECTORY
 within() {
     [[ $1/ == "${2%/}"/* ]]
 }

@@ -105,7 +105,7 @@ own_policy() {
             return
         fi
     done
-    resolve "${UNIT[$1 Folder]}"
+    resolve "${UNIT[$1 Dir]}"
     for path in "${@:2}"; do
         ! within "$R" "$path" || UNIT[$1 Policy]=
     done

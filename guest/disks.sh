@@ -97,13 +97,13 @@ climb() {
 }
 
 find_devices() {
-    local volume folder device members
+    local volume dir device members
     DEVICES=' ' VOLUMES_OF=() DEVICE_OF=()
     for volume in $VOLUMES; do
         [[ ! ${DISK[$volume]} ]] || climb "${DISK[$volume]}" "$volume"
     done
-    for folder in /sys/fs/btrfs/*/devices; do
-        members=("$folder"/*)
+    for dir in /sys/fs/btrfs/*/devices; do
+        members=("$dir"/*)
         share_volumes "${members[@]##*/}"
     done
 }

@@ -4,7 +4,7 @@
 declare -A ASKED_PATH FS_AT
 
 report_entries() {
-    local index file part name line folder automount seen
+    local index file part name line dir automount seen
     read_fstab
     for index in "${!FSTAB_LINES[@]}"; do
         parse_fstab_line "${FSTAB_LINES[index]}" && report_entry "number=$((index + 1))" "text=${FSTAB_LINES[index]}"
@@ -26,8 +26,8 @@ report_entries() {
                 esac
             done 2>/dev/null <"$part"
         done
-        for folder in /etc /run /usr/local/lib /usr/lib /lib; do
-            [[ ! -s $folder/systemd/system/${name%.*}.automount ]] || automount=${name%.*}.automount
+        for dir in /etc /run /usr/local/lib /usr/lib /lib; do
+            [[ ! -s $dir/systemd/system/${name%.*}.automount ]] || automount=${name%.*}.automount
         done
         [[ ! $E_SOURCE || ! $E_PATH ]] || report_entry "unit=$name" "automount=$automount"
     done

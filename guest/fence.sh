@@ -8,23 +8,23 @@ VOLATILE=/run/ebs-handoff
 
 # Ends the script if it is not the one to act, and otherwise makes older commands give way.
 raise_fence() {
-    local instance epoch sequence deadline volume folder stop start
+    local instance epoch sequence deadline volume dir stop start stop_by
     fields "${ORDER[fence]# }" instance epoch sequence deadline
     each fence volumes
     FENCED=("${ITEMS[@]}") EPOCH=${epoch:-0} SEQUENCE=${sequence:-0}
     [[ "$instance $EPOCH $SEQUENCE $deadline ${FENCED[*]}" =~ ^i-[0-9a-z]+(\ [0-9]{1,18}){3}(\ vol-[0-9a-f]+)+$ ]] ||
         fail bad-orders "The orders have no valid fence."
-    fields "${ORDER[limit]# }" stop start
-    [[ $stop$start != *[^0-9]* ]] || fail bad-orders "A limit is not a number of seconds."
-    DEADLINE=$deadline STOP_LIMIT=${stop:-300} START_LIMIT=${start:-600}
+    fields "${ORDER[limit]# }" stop start stop_by
+    [[ $stop$start$stop_by != *[^0-9]* ]] || fail bad-orders "A limit is not a number of seconds."
+    DEADLINE=$deadline STOP_LIMIT=${stop:-300} START_LIMIT=${start:-600} STOP_BY=$stop_by
 
     STATE=/var/lib/ebs-handoff/$instance/v1
-    FENCE_FOLDERS=("$STATE" "$VOLATILE/$instance")
-    for folder in "${STATE%1}"*; do
-        [[ $folder == "$STATE" ]] || fail state-format "$folder was written by a newer ebs-handoff."
+    FENCE_DIRS=("$STATE" "$VOLATILE/$instance")
+    for dir in "${STATE%1}"*; do
+        [[ $dir == "$STATE" ]] || fail state-format "$dir was written by a newer ebs-handoff."
     done
     check_turn
-    [[ -d $STATE && -d $VOLATILE/$instance ]] || run mkdir -p "${FENCE_FOLDERS[@]}"
+    [[ -d $STATE && -d $VOLATILE/$instance ]] || run mkdir -p "${FENCE_DIRS[@]}"
     # A full root disk must not keep a rollback from starting the services again.
     if ! store_fence "$STATE"; then
         STATE=$VOLATILE/$instance
@@ -56,10 +56,10 @@ store_fence() {
 }
 
 check_turn() {
-    local folder stored now
+    local dir stored now
     give_way
-    for folder in "${FENCE_FOLDERS[@]}"; do
-        IFS= read -rd '' stored 2>/dev/null <"$folder/fence.${FENCED[0]}.$EPOCH.$SEQUENCE"
+    for dir in "${FENCE_DIRS[@]}"; do
+        IFS= read -rd '' stored 2>/dev/null <"$dir/fence.${FENCED[0]}.$EPOCH.$SEQUENCE"
         [[ $stored != *$'\nend '*$'\n' ]] || reply "$stored"
     done
     printf -v now '%(%s)T' -1
@@ -71,7 +71,7 @@ is_superseded() {
     local volume file epoch sequence
     OLD_FENCES=()
     for volume in "${FENCED[@]}"; do
-        for file in "${FENCE_FOLDERS[0]}/fence.$volume".* "${FENCE_FOLDERS[1]}/fence.$volume".*; do
+        for file in "${FENCE_DIRS[0]}/fence.$volume".* "${FENCE_DIRS[1]}/fence.$volume".*; do
             sequence=${file##*.} epoch=${file%.*}
             epoch=${epoch##*.}
             ((epoch > EPOCH || (epoch == EPOCH && sequence > SEQUENCE))) && return

@@ -1,6 +1,6 @@
 # Guards are systemd drop-ins. The first line of each is its own record, behind a comment sign.
 #
-# They name paths and no volume or instance, so one that was baked into an AMI keeps its unit off the bare folder, and
+# They name paths and no volume or instance, so one that was baked into an AMI keeps its unit off the bare directory, and
 # lets it start once any volume is mounted there.
 
 SYSTEM=/etc/systemd/system

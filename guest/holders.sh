@@ -1,4 +1,4 @@
-# What keeps the disks in use. Processes are found by device number, so one that uses the folder under a vanished mount
+# What keeps the disks in use. Processes are found by device number, so one that uses the directory under a vanished mount
 # is never taken for a holder.
 
 # By pid: the volumes that it holds, and one example of how.

@@ -35,6 +35,7 @@ find_filesystems() {
     for order in ${ORDER[mount]}; do
         fields "$order" uuid type path source check read_only
         [[ ! $source ]] || continue
+        SUBJECT=$path
         items "${FIELD[$order.volumes]}"
         found=() subs=
         for device in $DEVICES; do
@@ -68,6 +69,7 @@ find_filesystems() {
             checked+=" $device"
         fi
     done
+    SUBJECT=
 }
 
 # Replays the journal and repairs nothing. The second e2fsck reads everything only if the kernel has recorded errors.
@@ -98,6 +100,7 @@ mount_all() {
     local order path source
     for order in ${ORDER[mount]}; do
         fields "$order" path source
+        SUBJECT=$path
         # A link on a volume that was just mounted could lead anywhere, and the planner has not seen it.
         resolve "$path"
         [[ $R == "$path" ]] || fail mount-failed "$path is not a plain path: it leads to $R."
@@ -108,6 +111,7 @@ mount_all() {
         fi
         if [[ $source ]]; then bind_one "$order"; else mount_one "$order"; fi
     done
+    SUBJECT=
     confirm_mounts
 }
 
@@ -128,7 +132,7 @@ confirm_mounts() {
     read_mounts
     for order in ${ORDER[mount]}; do
         fields "$order" path
-        is_in_place "$order" || fail mount-lost "$path was mounted, and then something unmounted it."
+        is_in_place "$order" || SUBJECT=$path fail mount-lost "$path was mounted, and then something unmounted it."
     done
 }
 
@@ -136,7 +140,7 @@ mount_one() {
     local path options uuid read_only device=${MOUNT_DEVICE[$1]} type extra extras=(',rw')
     fields "$1" path options uuid read_only
     type=${PROBE[$device TYPE]}
-    make_folder "$1" "$path"
+    make_dir "$1" "$path"
     if [[ -e $STATE/unfilled.$uuid.$EPOCH ]]; then
         in_private "$1" cp -ax -- "$path/." "$VOLATILE/private" ||
             fail_with_log format-failed "The contents of $path cannot be copied to the new file system."
@@ -168,9 +172,9 @@ bind_one() {
     [[ $R == "$source" && -e $R ]] && device_at "$R" ||
         fail mount-failed "$source, which is to be bound to $path, is not a plain path on the volumes."
     if [[ -d $source ]]; then
-        make_folder "$1" "$path"
+        make_dir "$1" "$path"
     elif [[ ! -e $path ]]; then
-        make_folder "$1" "${path%/*}"
+        make_dir "$1" "${path%/*}"
         act mount-failed "$path cannot be made." touch -- "$path"
     fi
     options=bind${options:+,$options}${read_only:+,ro}
@@ -182,17 +186,17 @@ bind_one() {
         act mount-failed "$path cannot be made read-only." mount -o remount,bind,ro -- "$source" "$path"
 }
 
-# make_folder ORDER PATH: what is made on the host is written down first, so that a release can remove it again.
-make_folder() {
-    local folder=$2 made
-    while [[ $folder && ! -e $folder ]]; do
-        made=$folder$'\n'$made folder=${folder%/*}
+# make_dir ORDER PATH: what is made on the host is written down first, so that a release can remove it again.
+make_dir() {
+    local dir=$2 made
+    while [[ $dir && ! -e $dir ]]; do
+        made=$dir$'\n'$made dir=${dir%/*}
     done
     [[ $made ]] || return 0
     items "${FIELD[$1.volumes]}"
-    device_at "${folder:-/}" || printf %s "$made" >>"$STATE/made.${ITEMS[0]:-${VOLUMES%% *}}"
+    device_at "${dir:-/}" || printf %s "$made" >>"$STATE/made.${ITEMS[0]:-${VOLUMES%% *}}"
     # apply_seals puts it back.
-    [[ -s $STATE/sealed ]] && run grep -xFe "${folder:-/}" "$STATE/sealed" && on_bare chattr -i "$folder"
+    [[ -s $STATE/sealed ]] && run grep -xFe "${dir:-/}" "$STATE/sealed" && on_bare chattr -i "$dir"
     act mount-failed "$2 cannot be made." mkdir -p -- "$2"
 }
 

@@ -43,17 +43,17 @@ find_namespace_holders() {
 }
 
 # Reads mount tables, the host's first, and writes `KIND DEVICE ID TABLE PATH`: `mount` for each mount of ours, `overlay`
-# for a host's overlay with a folder on one, and `stays` once for each table and device that an unmount does not clear.
+# for a host's overlay with a directory on one, and `stays` once for each table and device that an unmount does not clear.
 # An unmount reaches a copy at the same place under a peer or a slave of its parent, unless something is mounted on it.
 judge_mounts() {
-    local key keys folders
+    local key keys dirs
     for key in "${!DEVICE_OF[@]}"; do
         keys+="$key"$'\n'"${DEVICE_OF[$key]}"$'\n'
     done
     for key in $OUR_MOUNTS; do
-        folders+="${M_PATH[key]// /\\040}/"$'\n'"${M_DEVICE[key]}"$'\n'
+        dirs+="${M_PATH[key]// /\\040}/"$'\n'"${M_DEVICE[key]}"$'\n'
     done
-    grep -sH '' "$@" | KEYS=$keys FOLDERS=$folders awk -v host="$1" '
+    grep -sH '' "$@" | KEYS=$keys DIRS=$dirs awk -v host="$1" '
         function table(text, map) {
             for (i = split(text, word, "\n") - 1; i > 0; i -= 2) map[word[i - 1]] = word[i]
         }
@@ -62,7 +62,7 @@ judge_mounts() {
             gsub(/\/+/, "/", at)
             return at
         }
-        BEGIN { table(ENVIRON["KEYS"], device); table(ENVIRON["FOLDERS"], folder) }
+        BEGIN { table(ENVIRON["KEYS"], device); table(ENVIRON["DIRS"], dir) }
         {
             split($1, word, ":")
             id = word[2]; file[id] = word[1]; up[id] = $2; root[id] = $4; path[id] = $5
@@ -73,8 +73,8 @@ judge_mounts() {
             if (peers[id] && master[id]) feeds[peers[id]] = master[id]
             key = $(i + 1) == "btrfs" && !($3 in device) ? $(i + 2) : $3
             if (key in device) print "mount", own[id] = device[key], id
-            if ($(i + 1) == "overlay") for (key in folder) if (index($NF, "=" key) || index($NF, ":" key)) {
-                own[id] = folder[key]
+            if ($(i + 1) == "overlay") for (key in dir) if (index($NF, "=" key) || index($NF, ":" key)) {
+                own[id] = dir[key]
                 if (file[id] == host) print "overlay", own[id], id, host, $5
             }
         }

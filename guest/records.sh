@@ -5,7 +5,7 @@ declare -A ORDER FIELD
 ANSWER=
 # Holder records are kept apart, since they are the first to be cut.
 HOLDER_RECORDS=()
-CUT=
+CUT='' SUBJECT=
 
 read_orders() {
     local words pair number=0
@@ -92,9 +92,9 @@ note() {
     emit note "code=$1" "message=$2"
 }
 
-# fail CODE MESSAGE [LOG]
+# fail CODE MESSAGE [LOG]: SUBJECT is the unit or the mount point that was being worked on, if any.
 fail() {
-    emit failed "code=$1" "message=${2:0:1000}" "log=$3"
+    emit failed "code=$1" "message=${2:0:1000}" "log=$3" "subject=$SUBJECT"
     finish
 }
 

@@ -35,12 +35,12 @@ main() {
         ! is_leaf "$device" || has_superblock "$device" || search=1
     done
 
-    [[ ! $OUR_MOUNTS ]] || must_hook before-release "$STOP_LIMIT"
+    [[ ! $OUR_MOUNTS || ${ORDER[skip-hook]} ]] || must_hook before-release "$STOP_LIMIT"
     configure
     [[ ! $VOLUMES${ORDER[guard]} ]] || guard_containers leaving
     mark aside
     # What is flushed now need not be flushed during the outage.
-    after 30
+    budget 30 4
     until=$R
     for id in $OUR_MOUNTS; do
         await "$until" sync -f -- "${M_PATH[id]}"
@@ -76,8 +76,8 @@ conclude() {
     local volume
     for volume in $VOLUMES; do
         has "$HELD" "$volume" && continue
-        remove_made_folders "$volume"
-        emit released "volume=$volume"
+        remove_made_dirs "$volume"
+        emit released "volume=$volume" "absent=${NO_DISK[$volume]:+1}"
     done
     [[ $HELD ]] || finish
     flush_all

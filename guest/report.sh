@@ -91,8 +91,8 @@ report_holder() {
     how=${P_HOW[pid]}
     if [[ $how == /proc/* ]]; then
         case $how in
-        */cwd) R='working folder' ;;
-        */root) R='root folder' ;;
+        */cwd) R='working directory' ;;
+        */root) R='root directory' ;;
         *) R='open file' ;;
         esac
         how="$R $(readlink "$how")"
@@ -126,7 +126,7 @@ report_units() {
 
 # Sets R to the unit of a container's engine, if its data root is on the disks. Podman has a socket but no daemon.
 engine_of() {
-    resolve "${UNIT[$1 Folder]}"
+    resolve "${UNIT[$1 Dir]}"
     if [[ ! $R ]] || ! device_at "$R"; then R=; elif [[ $1 == docker:* ]]; then R=docker.service; else R=podman.socket; fi
 }
 

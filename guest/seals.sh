@@ -1,4 +1,4 @@
-# A container has no unit to guard, and anyone can start it. So the folders under its mounts are made immutable.
+# A container has no unit to guard, and anyone can start it. So the directories under its mounts are made immutable.
 
 # apply_seals PATH...: seals these, and unseals whatever else we have sealed.
 apply_seals() {
@@ -20,7 +20,7 @@ apply_seals() {
     done
 }
 
-# on_bare TOOL FLAG PATH: runs a tool on the root file system's own folder, if it has one, whatever is mounted over it.
+# on_bare TOOL FLAG PATH: runs a tool on the root file system's own directory, if it has one, whatever is mounted over it.
 # No other file system is marked, since it may be a volume that leaves.
 on_bare() {
     give_way

@@ -16,18 +16,30 @@ sort_units() {
     done
 }
 
+# budget SECONDS [PARTS]: like `after`. An instance that is about to end has one deadline for the whole release, and
+# then this gives no more than one part of the time that is left, and no less than two seconds.
+budget() {
+    local left
+    after "$1"
+    [[ $STOP_BY ]] || return 0
+    left=$((((STOP_BY - BEGAN_AT) * 1000 - NOW) / ${2:-1}))
+    ((left > 2000)) || left=2000
+    ((R < NOW + left)) || R=$((NOW + left))
+}
+
 stop_units() {
     local until engine
     sort_units stop
-    after "$STOP_LIMIT"
-    until=$R
+    budget "$STOP_LIMIT"
+    until=$R STOP_LIMIT=$(((R - NOW) / 1000))
     stop_systemd_units "$until" "${TRIGGERS[@]}"
     for engine in docker podman; do
         containers_of $engine
         [[ ${NAMES[0]} ]] && engine_is_up $engine || continue
         # An engine goes on stopping after its client is gone, which could undo a rollback. So this is not abandoned.
         give_way
-        run timeout "$STOP_LIMIT" $engine stop "${NAMES[@]}" || confirm_stopped "${NAMES[@]/#/$engine:}"
+        before "$until" && run timeout $(((until - NOW) / 1000 + 1)) $engine stop "${NAMES[@]}" ||
+            confirm_stopped "${NAMES[@]/#/$engine:}"
     done
     stop_systemd_units "$until" "${SERVICES[@]}"
 }
@@ -65,6 +77,7 @@ flush_all() {
 
 # fail_with_unit_log CODE MESSAGE UNIT
 fail_with_unit_log() {
+    SUBJECT=$3
     if is_container "$3"; then
         run timeout 10 "${3%%:*}" logs --tail 20 "${3#*:}"
     else
@@ -85,6 +98,6 @@ hook() {
 
 # must_hook NAME SECONDS
 must_hook() {
-    after "$2"
+    budget "$2" 3
     hook "$1" "$R" || fail_with_log hook-failed "The $1 hook ended with status $?."
 }

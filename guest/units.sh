@@ -43,21 +43,21 @@ engine_is_up() {
 }
 
 show_container() {
-    local engine=${1%%:*} format name state pid policy tries transient started service folder=.HostnamePath
+    local engine=${1%%:*} format name state pid policy tries transient started service dir=.HostnamePath
     UNIT[$1 LoadState]=not-found UNIT[$1 ActiveState]=inactive
     engine_is_up "$engine" || return 0
-    [[ $engine == docker ]] || folder=.StaticDir
+    [[ $engine == docker ]] || dir=.StaticDir
     # The braces are kept apart, since SSM reads a pair of them as a parameter.
     printf -v format '{''{%s}''}|' .Name .State.{Status,Pid,StartedAt} \
-        .HostConfig.{RestartPolicy.{Name,MaximumRetryCount},AutoRemove} 'index .Config.Labels "PODMAN_SYSTEMD_UNIT"' $folder
+        .HostConfig.{RestartPolicy.{Name,MaximumRetryCount},AutoRemove} 'index .Config.Labels "PODMAN_SYSTEMD_UNIT"' $dir
     if ! run timeout 60 "$engine" container inspect -f "$format" "${1#*:}"; then
         [[ $(<"$ERR") == *[Nn]'o such '* ]] || fail_with_log engine-failed "$engine does not answer about ${1#*:}."
         return 0
     fi
-    IFS='|' read -r name state pid started policy tries transient service folder <"$OUT"
+    IFS='|' read -r name state pid started policy tries transient service dir <"$OUT"
     [[ $tries == 0 ]] || policy+=:$tries
     UNIT[$1 LoadState]=loaded UNIT[$1 Id]=$engine:${name#/} UNIT[$1 MainPID]=$pid UNIT[$1 Policy]=${policy:-no}
-    UNIT[$1 Folder]=$folder UNIT[$1 Service]=$service UNIT[$1 ExecMainStartTimestampMonotonic]=$started
+    UNIT[$1 Dir]=$dir UNIT[$1 Service]=$service UNIT[$1 ExecMainStartTimestampMonotonic]=$started
     UNIT[$1 Transient]=${transient/true/yes}
     [[ $policy != always && $policy != unless-stopped ]] || UNIT[$1 UnitFileState]=enabled
     case $state in

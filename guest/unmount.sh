@@ -20,10 +20,10 @@ end_strays() {
         give_way
         # shellcheck disable=SC2086
         kill -$signal $targets 2>/dev/null
-        after $((STOP_LIMIT < 10 ? STOP_LIMIT : 10))
+        budget $((STOP_LIMIT < 10 ? STOP_LIMIT : 10))
         until=$R
         for pid in $targets; do
-            # A zombie has no working folder.
+            # A zombie has no working directory.
             while [[ -e /proc/$pid/cwd ]] && pause "$until"; do :; done
         done
     done
@@ -109,13 +109,13 @@ hide_from_udev() {
     run udevadm control --reload
 }
 
-# Only once the volume is free: removing a folder also detaches what other namespaces have mounted on it.
-remove_made_folders() {
-    local folders index
+# Only once the volume is free: removing a directory also detaches what other namespaces have mounted on it.
+remove_made_dirs() {
+    local dirs index
     [[ -e $STATE/made.$1 ]] || return 0
-    mapfile -t folders <"$STATE/made.$1"
-    for ((index = ${#folders[@]} - 1; index >= 0; index--)); do
-        run rmdir -- "${folders[index]}"
+    mapfile -t dirs <"$STATE/made.$1"
+    for ((index = ${#dirs[@]} - 1; index >= 0; index--)); do
+        run rmdir -- "${dirs[index]}"
     done
     run rm "$STATE/made.$1"
 }

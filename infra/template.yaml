@@ -112,6 +112,8 @@ Resources:
         - {AttributeName: sk, KeyType: RANGE}
       PointInTimeRecoverySpecification:
         PointInTimeRecoveryEnabled: true
+      # Only the items of runs that no recovery could need have this attribute.
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
 
   Alerts:
     Type: AWS::SNS::Topic

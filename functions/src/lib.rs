@@ -4,13 +4,13 @@ use ebs_handoff::aws::Aws;
 use ebs_handoff::model::{Error, Metrics, Outcome};
 use ebs_handoff::ops::{Context, Stack};
 use ebs_handoff::steps::function::Function;
-use ebs_handoff::steps::terraform::{self, Failure};
-use ebs_handoff::steps::{self, Event, Response};
+use ebs_handoff::steps::terraform::{self, ApplyError};
+use ebs_handoff::steps::{self, Payload, Response};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 
 pub async fn serve_step(function: Function) -> Result<(), lambda_runtime::Error> {
     let context = &context().await?;
-    let handler = |event: LambdaEvent<Event>| async move {
+    let handler = |event: LambdaEvent<Payload>| async move {
         let response = steps::handle(function, context, event.payload).await.map_err(diagnose)?;
         if let Response::Report(report) = &response {
             emit(context, &Metrics::of_run(report));
@@ -41,12 +41,12 @@ pub async fn serve_terraform() -> Result<(), lambda_runtime::Error> {
     let handler = |event: LambdaEvent<terraform::Invocation>| async move {
         terraform::handle(context, event.payload).await.map_err(|failure| {
             let name = match &failure {
-                Failure::Run(report) if report.outcome == Outcome::Refused => "Refused",
-                Failure::Run(report) if report.outcome == Outcome::RolledBack => "RolledBack",
-                Failure::Run(_) => "Stuck",
-                Failure::StillRunning(_) => "StillRunning",
-                Failure::Interrupted(..) => "Interrupted",
-                Failure::Error(error) => return diagnose(error.clone()),
+                ApplyError::Run(report) if report.outcome == Outcome::Refused => "Refused",
+                ApplyError::Run(report) if report.outcome == Outcome::RolledBack => "RolledBack",
+                ApplyError::Run(_) => "Stuck",
+                ApplyError::StillRunning(_) => "StillRunning",
+                ApplyError::Interrupted(..) => "Interrupted",
+                ApplyError::Error(error) => return diagnose(error.clone()),
             };
             Diagnostic { error_type: name.to_owned(), error_message: failure.to_string() }
         })

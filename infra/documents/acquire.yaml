@@ -111,7 +111,7 @@ mainSteps:
           declare -A ORDER FIELD
           ANSWER=
           HOLDER_RECORDS=()
-          CUT=
+          CUT='' SUBJECT=
           read_orders() {
           local words pair number=0
           run base64 -d <(echo "$ORDERS") || fail bad-orders "The orders are not base64."
@@ -183,7 +183,7 @@ mainSteps:
           emit note "code=$1" "message=$2"
           }
           fail() {
-          emit failed "code=$1" "message=${2:0:1000}" "log=$3"
+          emit failed "code=$1" "message=${2:0:1000}" "log=$3" "subject=$SUBJECT"
           finish
           }
           finish() {
@@ -222,22 +222,22 @@ mainSteps:
           }
           VOLATILE=/run/ebs-handoff
           raise_fence() {
-          local instance epoch sequence deadline volume folder stop start
+          local instance epoch sequence deadline volume dir stop start stop_by
           fields "${ORDER[fence]# }" instance epoch sequence deadline
           each fence volumes
           FENCED=("${ITEMS[@]}") EPOCH=${epoch:-0} SEQUENCE=${sequence:-0}
           [[ "$instance $EPOCH $SEQUENCE $deadline ${FENCED[*]}" =~ ^i-[0-9a-z]+(\ [0-9]{1,18}){3}(\ vol-[0-9a-f]+)+$ ]] ||
           fail bad-orders "The orders have no valid fence."
-          fields "${ORDER[limit]# }" stop start
-          [[ $stop$start != *[^0-9]* ]] || fail bad-orders "A limit is not a number of seconds."
-          DEADLINE=$deadline STOP_LIMIT=${stop:-300} START_LIMIT=${start:-600}
+          fields "${ORDER[limit]# }" stop start stop_by
+          [[ $stop$start$stop_by != *[^0-9]* ]] || fail bad-orders "A limit is not a number of seconds."
+          DEADLINE=$deadline STOP_LIMIT=${stop:-300} START_LIMIT=${start:-600} STOP_BY=$stop_by
           STATE=/var/lib/ebs-handoff/$instance/v1
-          FENCE_FOLDERS=("$STATE" "$VOLATILE/$instance")
-          for folder in "${STATE%1}"*; do
-          [[ $folder == "$STATE" ]] || fail state-format "$folder was written by a newer ebs-handoff."
+          FENCE_DIRS=("$STATE" "$VOLATILE/$instance")
+          for dir in "${STATE%1}"*; do
+          [[ $dir == "$STATE" ]] || fail state-format "$dir was written by a newer ebs-handoff."
           done
           check_turn
-          [[ -d $STATE && -d $VOLATILE/$instance ]] || run mkdir -p "${FENCE_FOLDERS[@]}"
+          [[ -d $STATE && -d $VOLATILE/$instance ]] || run mkdir -p "${FENCE_DIRS[@]}"
           if ! store_fence "$STATE"; then
           STATE=$VOLATILE/$instance
           store_fence "$STATE" || fail_with_log write-failed "The fence cannot be stored."
@@ -262,10 +262,10 @@ mainSteps:
           flush "$1/fence.$volume.$EPOCH.$SEQUENCE"
           }
           check_turn() {
-          local folder stored now
+          local dir stored now
           give_way
-          for folder in "${FENCE_FOLDERS[@]}"; do
-          IFS= read -rd '' stored 2>/dev/null <"$folder/fence.${FENCED[0]}.$EPOCH.$SEQUENCE"
+          for dir in "${FENCE_DIRS[@]}"; do
+          IFS= read -rd '' stored 2>/dev/null <"$dir/fence.${FENCED[0]}.$EPOCH.$SEQUENCE"
           [[ $stored != *$'\nend '*$'\n' ]] || reply "$stored"
           done
           printf -v now '%(%s)T' -1
@@ -275,7 +275,7 @@ mainSteps:
           local volume file epoch sequence
           OLD_FENCES=()
           for volume in "${FENCED[@]}"; do
-          for file in "${FENCE_FOLDERS[0]}/fence.$volume".* "${FENCE_FOLDERS[1]}/fence.$volume".*; do
+          for file in "${FENCE_DIRS[0]}/fence.$volume".* "${FENCE_DIRS[1]}/fence.$volume".*; do
           sequence=${file##*.} epoch=${file%.*}
           epoch=${epoch##*.}
           ((epoch > EPOCH || (epoch == EPOCH && sequence > SEQUENCE))) && return
@@ -398,13 +398,13 @@ mainSteps:
           done
           }
           find_devices() {
-          local volume folder device members
+          local volume dir device members
           DEVICES=' ' VOLUMES_OF=() DEVICE_OF=()
           for volume in $VOLUMES; do
           [[ ! ${DISK[$volume]} ]] || climb "${DISK[$volume]}" "$volume"
           done
-          for folder in /sys/fs/btrfs/*/devices; do
-          members=("$folder"/*)
+          for dir in /sys/fs/btrfs/*/devices; do
+          members=("$dir"/*)
           share_volumes "${members[@]##*/}"
           done
           }
@@ -535,20 +535,20 @@ mainSteps:
           have "$1" && { [[ $1 == podman ]] || { first_line /run/docker.pid && [[ -d /proc/$R ]]; }; }
           }
           show_container() {
-          local engine=${1%%:*} format name state pid policy tries transient started service folder=.HostnamePath
+          local engine=${1%%:*} format name state pid policy tries transient started service dir=.HostnamePath
           UNIT[$1 LoadState]=not-found UNIT[$1 ActiveState]=inactive
           engine_is_up "$engine" || return 0
-          [[ $engine == docker ]] || folder=.StaticDir
+          [[ $engine == docker ]] || dir=.StaticDir
           printf -v format '{''{%s}''}|' .Name .State.{Status,Pid,StartedAt} \
-          .HostConfig.{RestartPolicy.{Name,MaximumRetryCount},AutoRemove} 'index .Config.Labels "PODMAN_SYSTEMD_UNIT"' $folder
+          .HostConfig.{RestartPolicy.{Name,MaximumRetryCount},AutoRemove} 'index .Config.Labels "PODMAN_SYSTEMD_UNIT"' $dir
           if ! run timeout 60 "$engine" container inspect -f "$format" "${1#*:}"; then
           [[ $(<"$ERR") == *[Nn]'o such '* ]] || fail_with_log engine-failed "$engine does not answer about ${1#*:}."
           return 0
           fi
-          IFS='|' read -r name state pid started policy tries transient service folder <"$OUT"
+          IFS='|' read -r name state pid started policy tries transient service dir <"$OUT"
           [[ $tries == 0 ]] || policy+=:$tries
           UNIT[$1 LoadState]=loaded UNIT[$1 Id]=$engine:${name#/} UNIT[$1 MainPID]=$pid UNIT[$1 Policy]=${policy:-no}
-          UNIT[$1 Folder]=$folder UNIT[$1 Service]=$service UNIT[$1 ExecMainStartTimestampMonotonic]=$started
+          UNIT[$1 Dir]=$dir UNIT[$1 Service]=$service UNIT[$1 ExecMainStartTimestampMonotonic]=$started
           UNIT[$1 Transient]=${transient/true/yes}
           [[ $policy != always && $policy != unless-stopped ]] || UNIT[$1 UnitFileState]=enabled
           case $state in
@@ -705,7 +705,7 @@ mainSteps:
           return
           fi
           done
-          resolve "${UNIT[$1 Folder]}"
+          resolve "${UNIT[$1 Dir]}"
           for path in "${@:2}"; do
           ! within "$R" "$path" || UNIT[$1 Policy]=
           done
@@ -794,17 +794,26 @@ mainSteps:
           esac
           done
           }
+          budget() {
+          local left
+          after "$1"
+          [[ $STOP_BY ]] || return 0
+          left=$((((STOP_BY - BEGAN_AT) * 1000 - NOW) / ${2:-1}))
+          ((left > 2000)) || left=2000
+          ((R < NOW + left)) || R=$((NOW + left))
+          }
           stop_units() {
           local until engine
           sort_units stop
-          after "$STOP_LIMIT"
-          until=$R
+          budget "$STOP_LIMIT"
+          until=$R STOP_LIMIT=$(((R - NOW) / 1000))
           stop_systemd_units "$until" "${TRIGGERS[@]}"
           for engine in docker podman; do
           containers_of $engine
           [[ ${NAMES[0]} ]] && engine_is_up $engine || continue
           give_way
-          run timeout "$STOP_LIMIT" $engine stop "${NAMES[@]}" || confirm_stopped "${NAMES[@]/#/$engine:}"
+          before "$until" && run timeout $(((until - NOW) / 1000 + 1)) $engine stop "${NAMES[@]}" ||
+          confirm_stopped "${NAMES[@]/#/$engine:}"
           done
           stop_systemd_units "$until" "${SERVICES[@]}"
           }
@@ -832,6 +841,7 @@ mainSteps:
           await "$R" sync
           }
           fail_with_unit_log() {
+          SUBJECT=$3
           if is_container "$3"; then
           run timeout 10 "${3%%:*}" logs --tail 20 "${3#*:}"
           else
@@ -848,7 +858,7 @@ mainSteps:
           await "$2" env "EBS_HANDOFF_VOLUMES=$VOLUMES" "EBS_HANDOFF_MOUNTS=$paths" "$file"
           }
           must_hook() {
-          after "$2"
+          budget "$2" 3
           hook "$1" "$R" || fail_with_log hook-failed "The $1 hook ended with status $?."
           }
           declare -A PROBE
@@ -1037,6 +1047,7 @@ mainSteps:
           for order in ${ORDER[mount]}; do
           fields "$order" uuid type path source check read_only
           [[ ! $source ]] || continue
+          SUBJECT=$path
           items "${FIELD[$order.volumes]}"
           found=() subs=
           for device in $DEVICES; do
@@ -1069,6 +1080,7 @@ mainSteps:
           checked+=" $device"
           fi
           done
+          SUBJECT=
           }
           check_filesystem() {
           local device=${MOUNT_DEVICE[$1]} message
@@ -1092,6 +1104,7 @@ mainSteps:
           local order path source
           for order in ${ORDER[mount]}; do
           fields "$order" path source
+          SUBJECT=$path
           resolve "$path"
           [[ $R == "$path" ]] || fail mount-failed "$path is not a plain path: it leads to $R."
           read_mounts
@@ -1101,6 +1114,7 @@ mainSteps:
           fi
           if [[ $source ]]; then bind_one "$order"; else mount_one "$order"; fi
           done
+          SUBJECT=
           confirm_mounts
           }
           is_in_place() {
@@ -1119,14 +1133,14 @@ mainSteps:
           read_mounts
           for order in ${ORDER[mount]}; do
           fields "$order" path
-          is_in_place "$order" || fail mount-lost "$path was mounted, and then something unmounted it."
+          is_in_place "$order" || SUBJECT=$path fail mount-lost "$path was mounted, and then something unmounted it."
           done
           }
           mount_one() {
           local path options uuid read_only device=${MOUNT_DEVICE[$1]} type extra extras=(',rw')
           fields "$1" path options uuid read_only
           type=${PROBE[$device TYPE]}
-          make_folder "$1" "$path"
+          make_dir "$1" "$path"
           if [[ -e $STATE/unfilled.$uuid.$EPOCH ]]; then
           in_private "$1" cp -ax -- "$path/." "$VOLATILE/private" ||
           fail_with_log format-failed "The contents of $path cannot be copied to the new file system."
@@ -1155,9 +1169,9 @@ mainSteps:
           [[ $R == "$source" && -e $R ]] && device_at "$R" ||
           fail mount-failed "$source, which is to be bound to $path, is not a plain path on the volumes."
           if [[ -d $source ]]; then
-          make_folder "$1" "$path"
+          make_dir "$1" "$path"
           elif [[ ! -e $path ]]; then
-          make_folder "$1" "${path%/*}"
+          make_dir "$1" "${path%/*}"
           act mount-failed "$path cannot be made." touch -- "$path"
           fi
           options=bind${options:+,$options}${read_only:+,ro}
@@ -1167,15 +1181,15 @@ mainSteps:
           [[ ,$options, != *,ro,* || ${M_OPTIONS[MOUNT]} == ro,* ]] ||
           act mount-failed "$path cannot be made read-only." mount -o remount,bind,ro -- "$source" "$path"
           }
-          make_folder() {
-          local folder=$2 made
-          while [[ $folder && ! -e $folder ]]; do
-          made=$folder$'\n'$made folder=${folder%/*}
+          make_dir() {
+          local dir=$2 made
+          while [[ $dir && ! -e $dir ]]; do
+          made=$dir$'\n'$made dir=${dir%/*}
           done
           [[ $made ]] || return 0
           items "${FIELD[$1.volumes]}"
-          device_at "${folder:-/}" || printf %s "$made" >>"$STATE/made.${ITEMS[0]:-${VOLUMES%% *}}"
-          [[ -s $STATE/sealed ]] && run grep -xFe "${folder:-/}" "$STATE/sealed" && on_bare chattr -i "$folder"
+          device_at "${dir:-/}" || printf %s "$made" >>"$STATE/made.${ITEMS[0]:-${VOLUMES%% *}}"
+          [[ -s $STATE/sealed ]] && run grep -xFe "${dir:-/}" "$STATE/sealed" && on_bare chattr -i "$dir"
           act mount-failed "$2 cannot be made." mkdir -p -- "$2"
           }
           start_automount() {

@@ -111,7 +111,7 @@ mainSteps:
           declare -A ORDER FIELD
           ANSWER=
           HOLDER_RECORDS=()
-          CUT=
+          CUT='' SUBJECT=
           read_orders() {
           local words pair number=0
           run base64 -d <(echo "$ORDERS") || fail bad-orders "The orders are not base64."
@@ -183,7 +183,7 @@ mainSteps:
           emit note "code=$1" "message=$2"
           }
           fail() {
-          emit failed "code=$1" "message=${2:0:1000}" "log=$3"
+          emit failed "code=$1" "message=${2:0:1000}" "log=$3" "subject=$SUBJECT"
           finish
           }
           finish() {
@@ -286,13 +286,13 @@ mainSteps:
           done
           }
           find_devices() {
-          local volume folder device members
+          local volume dir device members
           DEVICES=' ' VOLUMES_OF=() DEVICE_OF=()
           for volume in $VOLUMES; do
           [[ ! ${DISK[$volume]} ]] || climb "${DISK[$volume]}" "$volume"
           done
-          for folder in /sys/fs/btrfs/*/devices; do
-          members=("$folder"/*)
+          for dir in /sys/fs/btrfs/*/devices; do
+          members=("$dir"/*)
           share_volumes "${members[@]##*/}"
           done
           }
@@ -566,14 +566,14 @@ mainSteps:
           done <"$OUT"
           }
           judge_mounts() {
-          local key keys folders
+          local key keys dirs
           for key in "${!DEVICE_OF[@]}"; do
           keys+="$key"$'\n'"${DEVICE_OF[$key]}"$'\n'
           done
           for key in $OUR_MOUNTS; do
-          folders+="${M_PATH[key]// /\\040}/"$'\n'"${M_DEVICE[key]}"$'\n'
+          dirs+="${M_PATH[key]// /\\040}/"$'\n'"${M_DEVICE[key]}"$'\n'
           done
-          grep -sH '' "$@" | KEYS=$keys FOLDERS=$folders awk -v host="$1" '
+          grep -sH '' "$@" | KEYS=$keys DIRS=$dirs awk -v host="$1" '
           function table(text, map) {
           for (i = split(text, word, "\n") - 1; i > 0; i -= 2) map[word[i - 1]] = word[i]
           }
@@ -582,7 +582,7 @@ mainSteps:
           gsub(/\/+/, "/", at)
           return at
           }
-          BEGIN { table(ENVIRON["KEYS"], device); table(ENVIRON["FOLDERS"], folder) }
+          BEGIN { table(ENVIRON["KEYS"], device); table(ENVIRON["DIRS"], dir) }
           {
           split($1, word, ":")
           id = word[2]; file[id] = word[1]; up[id] = $2; root[id] = $4; path[id] = $5
@@ -593,8 +593,8 @@ mainSteps:
           if (peers[id] && master[id]) feeds[peers[id]] = master[id]
           key = $(i + 1) == "btrfs" && !($3 in device) ? $(i + 2) : $3
           if (key in device) print "mount", own[id] = device[key], id
-          if ($(i + 1) == "overlay") for (key in folder) if (index($NF, "=" key) || index($NF, ":" key)) {
-          own[id] = folder[key]
+          if ($(i + 1) == "overlay") for (key in dir) if (index($NF, "=" key) || index($NF, ":" key)) {
+          own[id] = dir[key]
           if (file[id] == host) print "overlay", own[id], id, host, $5
           }
           }
@@ -643,20 +643,20 @@ mainSteps:
           have "$1" && { [[ $1 == podman ]] || { first_line /run/docker.pid && [[ -d /proc/$R ]]; }; }
           }
           show_container() {
-          local engine=${1%%:*} format name state pid policy tries transient started service folder=.HostnamePath
+          local engine=${1%%:*} format name state pid policy tries transient started service dir=.HostnamePath
           UNIT[$1 LoadState]=not-found UNIT[$1 ActiveState]=inactive
           engine_is_up "$engine" || return 0
-          [[ $engine == docker ]] || folder=.StaticDir
+          [[ $engine == docker ]] || dir=.StaticDir
           printf -v format '{''{%s}''}|' .Name .State.{Status,Pid,StartedAt} \
-          .HostConfig.{RestartPolicy.{Name,MaximumRetryCount},AutoRemove} 'index .Config.Labels "PODMAN_SYSTEMD_UNIT"' $folder
+          .HostConfig.{RestartPolicy.{Name,MaximumRetryCount},AutoRemove} 'index .Config.Labels "PODMAN_SYSTEMD_UNIT"' $dir
           if ! run timeout 60 "$engine" container inspect -f "$format" "${1#*:}"; then
           [[ $(<"$ERR") == *[Nn]'o such '* ]] || fail_with_log engine-failed "$engine does not answer about ${1#*:}."
           return 0
           fi
-          IFS='|' read -r name state pid started policy tries transient service folder <"$OUT"
+          IFS='|' read -r name state pid started policy tries transient service dir <"$OUT"
           [[ $tries == 0 ]] || policy+=:$tries
           UNIT[$1 LoadState]=loaded UNIT[$1 Id]=$engine:${name#/} UNIT[$1 MainPID]=$pid UNIT[$1 Policy]=${policy:-no}
-          UNIT[$1 Folder]=$folder UNIT[$1 Service]=$service UNIT[$1 ExecMainStartTimestampMonotonic]=$started
+          UNIT[$1 Dir]=$dir UNIT[$1 Service]=$service UNIT[$1 ExecMainStartTimestampMonotonic]=$started
           UNIT[$1 Transient]=${transient/true/yes}
           [[ $policy != always && $policy != unless-stopped ]] || UNIT[$1 UnitFileState]=enabled
           case $state in
@@ -743,8 +743,8 @@ mainSteps:
           how=${P_HOW[pid]}
           if [[ $how == /proc/* ]]; then
           case $how in
-          */cwd) R='working folder' ;;
-          */root) R='root folder' ;;
+          */cwd) R='working directory' ;;
+          */root) R='root directory' ;;
           *) R='open file' ;;
           esac
           how="$R $(readlink "$how")"
@@ -774,7 +774,7 @@ mainSteps:
           done
           }
           engine_of() {
-          resolve "${UNIT[$1 Folder]}"
+          resolve "${UNIT[$1 Dir]}"
           if [[ ! $R ]] || ! device_at "$R"; then R=; elif [[ $1 == docker:* ]]; then R=docker.service; else R=podman.socket; fi
           }
           report_unit() {
@@ -1105,7 +1105,7 @@ mainSteps:
           }
           declare -A ASKED_PATH FS_AT
           report_entries() {
-          local index file part name line folder automount seen
+          local index file part name line dir automount seen
           read_fstab
           for index in "${!FSTAB_LINES[@]}"; do
           parse_fstab_line "${FSTAB_LINES[index]}" && report_entry "number=$((index + 1))" "text=${FSTAB_LINES[index]}"
@@ -1127,8 +1127,8 @@ mainSteps:
           esac
           done 2>/dev/null <"$part"
           done
-          for folder in /etc /run /usr/local/lib /usr/lib /lib; do
-          [[ ! -s $folder/systemd/system/${name%.*}.automount ]] || automount=${name%.*}.automount
+          for dir in /etc /run /usr/local/lib /usr/lib /lib; do
+          [[ ! -s $dir/systemd/system/${name%.*}.automount ]] || automount=${name%.*}.automount
           done
           [[ ! $E_SOURCE || ! $E_PATH ]] || report_entry "unit=$name" "automount=$automount"
           done

@@ -111,7 +111,7 @@ mainSteps:
           declare -A ORDER FIELD
           ANSWER=
           HOLDER_RECORDS=()
-          CUT=
+          CUT='' SUBJECT=
           read_orders() {
           local words pair number=0
           run base64 -d <(echo "$ORDERS") || fail bad-orders "The orders are not base64."
@@ -183,7 +183,7 @@ mainSteps:
           emit note "code=$1" "message=$2"
           }
           fail() {
-          emit failed "code=$1" "message=${2:0:1000}" "log=$3"
+          emit failed "code=$1" "message=${2:0:1000}" "log=$3" "subject=$SUBJECT"
           finish
           }
           finish() {
@@ -222,22 +222,22 @@ mainSteps:
           }
           VOLATILE=/run/ebs-handoff
           raise_fence() {
-          local instance epoch sequence deadline volume folder stop start
+          local instance epoch sequence deadline volume dir stop start stop_by
           fields "${ORDER[fence]# }" instance epoch sequence deadline
           each fence volumes
           FENCED=("${ITEMS[@]}") EPOCH=${epoch:-0} SEQUENCE=${sequence:-0}
           [[ "$instance $EPOCH $SEQUENCE $deadline ${FENCED[*]}" =~ ^i-[0-9a-z]+(\ [0-9]{1,18}){3}(\ vol-[0-9a-f]+)+$ ]] ||
           fail bad-orders "The orders have no valid fence."
-          fields "${ORDER[limit]# }" stop start
-          [[ $stop$start != *[^0-9]* ]] || fail bad-orders "A limit is not a number of seconds."
-          DEADLINE=$deadline STOP_LIMIT=${stop:-300} START_LIMIT=${start:-600}
+          fields "${ORDER[limit]# }" stop start stop_by
+          [[ $stop$start$stop_by != *[^0-9]* ]] || fail bad-orders "A limit is not a number of seconds."
+          DEADLINE=$deadline STOP_LIMIT=${stop:-300} START_LIMIT=${start:-600} STOP_BY=$stop_by
           STATE=/var/lib/ebs-handoff/$instance/v1
-          FENCE_FOLDERS=("$STATE" "$VOLATILE/$instance")
-          for folder in "${STATE%1}"*; do
-          [[ $folder == "$STATE" ]] || fail state-format "$folder was written by a newer ebs-handoff."
+          FENCE_DIRS=("$STATE" "$VOLATILE/$instance")
+          for dir in "${STATE%1}"*; do
+          [[ $dir == "$STATE" ]] || fail state-format "$dir was written by a newer ebs-handoff."
           done
           check_turn
-          [[ -d $STATE && -d $VOLATILE/$instance ]] || run mkdir -p "${FENCE_FOLDERS[@]}"
+          [[ -d $STATE && -d $VOLATILE/$instance ]] || run mkdir -p "${FENCE_DIRS[@]}"
           if ! store_fence "$STATE"; then
           STATE=$VOLATILE/$instance
           store_fence "$STATE" || fail_with_log write-failed "The fence cannot be stored."
@@ -262,10 +262,10 @@ mainSteps:
           flush "$1/fence.$volume.$EPOCH.$SEQUENCE"
           }
           check_turn() {
-          local folder stored now
+          local dir stored now
           give_way
-          for folder in "${FENCE_FOLDERS[@]}"; do
-          IFS= read -rd '' stored 2>/dev/null <"$folder/fence.${FENCED[0]}.$EPOCH.$SEQUENCE"
+          for dir in "${FENCE_DIRS[@]}"; do
+          IFS= read -rd '' stored 2>/dev/null <"$dir/fence.${FENCED[0]}.$EPOCH.$SEQUENCE"
           [[ $stored != *$'\nend '*$'\n' ]] || reply "$stored"
           done
           printf -v now '%(%s)T' -1
@@ -275,7 +275,7 @@ mainSteps:
           local volume file epoch sequence
           OLD_FENCES=()
           for volume in "${FENCED[@]}"; do
-          for file in "${FENCE_FOLDERS[0]}/fence.$volume".* "${FENCE_FOLDERS[1]}/fence.$volume".*; do
+          for file in "${FENCE_DIRS[0]}/fence.$volume".* "${FENCE_DIRS[1]}/fence.$volume".*; do
           sequence=${file##*.} epoch=${file%.*}
           epoch=${epoch##*.}
           ((epoch > EPOCH || (epoch == EPOCH && sequence > SEQUENCE))) && return
@@ -398,13 +398,13 @@ mainSteps:
           done
           }
           find_devices() {
-          local volume folder device members
+          local volume dir device members
           DEVICES=' ' VOLUMES_OF=() DEVICE_OF=()
           for volume in $VOLUMES; do
           [[ ! ${DISK[$volume]} ]] || climb "${DISK[$volume]}" "$volume"
           done
-          for folder in /sys/fs/btrfs/*/devices; do
-          members=("$folder"/*)
+          for dir in /sys/fs/btrfs/*/devices; do
+          members=("$dir"/*)
           share_volumes "${members[@]##*/}"
           done
           }
@@ -678,14 +678,14 @@ mainSteps:
           done <"$OUT"
           }
           judge_mounts() {
-          local key keys folders
+          local key keys dirs
           for key in "${!DEVICE_OF[@]}"; do
           keys+="$key"$'\n'"${DEVICE_OF[$key]}"$'\n'
           done
           for key in $OUR_MOUNTS; do
-          folders+="${M_PATH[key]// /\\040}/"$'\n'"${M_DEVICE[key]}"$'\n'
+          dirs+="${M_PATH[key]// /\\040}/"$'\n'"${M_DEVICE[key]}"$'\n'
           done
-          grep -sH '' "$@" | KEYS=$keys FOLDERS=$folders awk -v host="$1" '
+          grep -sH '' "$@" | KEYS=$keys DIRS=$dirs awk -v host="$1" '
           function table(text, map) {
           for (i = split(text, word, "\n") - 1; i > 0; i -= 2) map[word[i - 1]] = word[i]
           }
@@ -694,7 +694,7 @@ mainSteps:
           gsub(/\/+/, "/", at)
           return at
           }
-          BEGIN { table(ENVIRON["KEYS"], device); table(ENVIRON["FOLDERS"], folder) }
+          BEGIN { table(ENVIRON["KEYS"], device); table(ENVIRON["DIRS"], dir) }
           {
           split($1, word, ":")
           id = word[2]; file[id] = word[1]; up[id] = $2; root[id] = $4; path[id] = $5
@@ -705,8 +705,8 @@ mainSteps:
           if (peers[id] && master[id]) feeds[peers[id]] = master[id]
           key = $(i + 1) == "btrfs" && !($3 in device) ? $(i + 2) : $3
           if (key in device) print "mount", own[id] = device[key], id
-          if ($(i + 1) == "overlay") for (key in folder) if (index($NF, "=" key) || index($NF, ":" key)) {
-          own[id] = folder[key]
+          if ($(i + 1) == "overlay") for (key in dir) if (index($NF, "=" key) || index($NF, ":" key)) {
+          own[id] = dir[key]
           if (file[id] == host) print "overlay", own[id], id, host, $5
           }
           }
@@ -755,20 +755,20 @@ mainSteps:
           have "$1" && { [[ $1 == podman ]] || { first_line /run/docker.pid && [[ -d /proc/$R ]]; }; }
           }
           show_container() {
-          local engine=${1%%:*} format name state pid policy tries transient started service folder=.HostnamePath
+          local engine=${1%%:*} format name state pid policy tries transient started service dir=.HostnamePath
           UNIT[$1 LoadState]=not-found UNIT[$1 ActiveState]=inactive
           engine_is_up "$engine" || return 0
-          [[ $engine == docker ]] || folder=.StaticDir
+          [[ $engine == docker ]] || dir=.StaticDir
           printf -v format '{''{%s}''}|' .Name .State.{Status,Pid,StartedAt} \
-          .HostConfig.{RestartPolicy.{Name,MaximumRetryCount},AutoRemove} 'index .Config.Labels "PODMAN_SYSTEMD_UNIT"' $folder
+          .HostConfig.{RestartPolicy.{Name,MaximumRetryCount},AutoRemove} 'index .Config.Labels "PODMAN_SYSTEMD_UNIT"' $dir
           if ! run timeout 60 "$engine" container inspect -f "$format" "${1#*:}"; then
           [[ $(<"$ERR") == *[Nn]'o such '* ]] || fail_with_log engine-failed "$engine does not answer about ${1#*:}."
           return 0
           fi
-          IFS='|' read -r name state pid started policy tries transient service folder <"$OUT"
+          IFS='|' read -r name state pid started policy tries transient service dir <"$OUT"
           [[ $tries == 0 ]] || policy+=:$tries
           UNIT[$1 LoadState]=loaded UNIT[$1 Id]=$engine:${name#/} UNIT[$1 MainPID]=$pid UNIT[$1 Policy]=${policy:-no}
-          UNIT[$1 Folder]=$folder UNIT[$1 Service]=$service UNIT[$1 ExecMainStartTimestampMonotonic]=$started
+          UNIT[$1 Dir]=$dir UNIT[$1 Service]=$service UNIT[$1 ExecMainStartTimestampMonotonic]=$started
           UNIT[$1 Transient]=${transient/true/yes}
           [[ $policy != always && $policy != unless-stopped ]] || UNIT[$1 UnitFileState]=enabled
           case $state in
@@ -855,8 +855,8 @@ mainSteps:
           how=${P_HOW[pid]}
           if [[ $how == /proc/* ]]; then
           case $how in
-          */cwd) R='working folder' ;;
-          */root) R='root folder' ;;
+          */cwd) R='working directory' ;;
+          */root) R='root directory' ;;
           *) R='open file' ;;
           esac
           how="$R $(readlink "$how")"
@@ -886,7 +886,7 @@ mainSteps:
           done
           }
           engine_of() {
-          resolve "${UNIT[$1 Folder]}"
+          resolve "${UNIT[$1 Dir]}"
           if [[ ! $R ]] || ! device_at "$R"; then R=; elif [[ $1 == docker:* ]]; then R=docker.service; else R=podman.socket; fi
           }
           report_unit() {
@@ -1063,7 +1063,7 @@ mainSteps:
           return
           fi
           done
-          resolve "${UNIT[$1 Folder]}"
+          resolve "${UNIT[$1 Dir]}"
           for path in "${@:2}"; do
           ! within "$R" "$path" || UNIT[$1 Policy]=
           done
@@ -1152,17 +1152,26 @@ mainSteps:
           esac
           done
           }
+          budget() {
+          local left
+          after "$1"
+          [[ $STOP_BY ]] || return 0
+          left=$((((STOP_BY - BEGAN_AT) * 1000 - NOW) / ${2:-1}))
+          ((left > 2000)) || left=2000
+          ((R < NOW + left)) || R=$((NOW + left))
+          }
           stop_units() {
           local until engine
           sort_units stop
-          after "$STOP_LIMIT"
-          until=$R
+          budget "$STOP_LIMIT"
+          until=$R STOP_LIMIT=$(((R - NOW) / 1000))
           stop_systemd_units "$until" "${TRIGGERS[@]}"
           for engine in docker podman; do
           containers_of $engine
           [[ ${NAMES[0]} ]] && engine_is_up $engine || continue
           give_way
-          run timeout "$STOP_LIMIT" $engine stop "${NAMES[@]}" || confirm_stopped "${NAMES[@]/#/$engine:}"
+          before "$until" && run timeout $(((until - NOW) / 1000 + 1)) $engine stop "${NAMES[@]}" ||
+          confirm_stopped "${NAMES[@]/#/$engine:}"
           done
           stop_systemd_units "$until" "${SERVICES[@]}"
           }
@@ -1190,6 +1199,7 @@ mainSteps:
           await "$R" sync
           }
           fail_with_unit_log() {
+          SUBJECT=$3
           if is_container "$3"; then
           run timeout 10 "${3%%:*}" logs --tail 20 "${3#*:}"
           else
@@ -1206,7 +1216,7 @@ mainSteps:
           await "$2" env "EBS_HANDOFF_VOLUMES=$VOLUMES" "EBS_HANDOFF_MOUNTS=$paths" "$file"
           }
           must_hook() {
-          after "$2"
+          budget "$2" 3
           hook "$1" "$R" || fail_with_log hook-failed "The $1 hook ended with status $?."
           }
           end_strays() {
@@ -1227,7 +1237,7 @@ mainSteps:
           [[ $targets ]] || return 0
           give_way
           kill -$signal $targets 2>/dev/null
-          after $((STOP_LIMIT < 10 ? STOP_LIMIT : 10))
+          budget $((STOP_LIMIT < 10 ? STOP_LIMIT : 10))
           until=$R
           for pid in $targets; do
           while [[ -e /proc/$pid/cwd ]] && pause "$until"; do :; done
@@ -1303,12 +1313,12 @@ mainSteps:
           done
           run udevadm control --reload
           }
-          remove_made_folders() {
-          local folders index
+          remove_made_dirs() {
+          local dirs index
           [[ -e $STATE/made.$1 ]] || return 0
-          mapfile -t folders <"$STATE/made.$1"
-          for ((index = ${#folders[@]} - 1; index >= 0; index--)); do
-          run rmdir -- "${folders[index]}"
+          mapfile -t dirs <"$STATE/made.$1"
+          for ((index = ${#dirs[@]} - 1; index >= 0; index--)); do
+          run rmdir -- "${dirs[index]}"
           done
           run rm "$STATE/made.$1"
           }
@@ -1326,11 +1336,11 @@ mainSteps:
           for device in $DEVICES; do
           ! is_leaf "$device" || has_superblock "$device" || search=1
           done
-          [[ ! $OUR_MOUNTS ]] || must_hook before-release "$STOP_LIMIT"
+          [[ ! $OUR_MOUNTS || ${ORDER[skip-hook]} ]] || must_hook before-release "$STOP_LIMIT"
           configure
           [[ ! $VOLUMES${ORDER[guard]} ]] || guard_containers leaving
           mark aside
-          after 30
+          budget 30 4
           until=$R
           for id in $OUR_MOUNTS; do
           await "$until" sync -f -- "${M_PATH[id]}"
@@ -1361,8 +1371,8 @@ mainSteps:
           local volume
           for volume in $VOLUMES; do
           has "$HELD" "$volume" && continue
-          remove_made_folders "$volume"
-          emit released "volume=$volume"
+          remove_made_dirs "$volume"
+          emit released "volume=$volume" "absent=${NO_DISK[$volume]:+1}"
           done
           [[ $HELD ]] || finish
           flush_all

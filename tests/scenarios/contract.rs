@@ -61,7 +61,7 @@ async fn tell_the_stories(fleet: Fleet, real: bool) {
     the_fence_turns_away_what_is_old_or_late(host).await;
     release_names_what_holds_the_disk_until_it_may_end_it(host).await;
     assert_eq!(host.fstab().await, fstab);
-    a_guarded_service_does_not_start_on_the_bare_folder(host).await;
+    a_guarded_service_does_not_start_on_the_bare_directory(host).await;
     a_service_that_dies_fails_the_acquire(host).await;
     an_unmount_is_no_proof_for_the_guest_or_the_referee(host).await;
 }
@@ -157,10 +157,13 @@ async fn release_names_what_holds_the_disk_until_it_may_end_it(host: &mut Host) 
 
     orders.push(order("end", STRAY));
     host.command(RELEASE, &orders).await.has("released", &[("volume", &host.volume)]);
-    assert_eq!(host.ask(|guest| guest.has_folder("/data").to_string(), "test -e /data || printf false").await, "false");
+    assert_eq!(
+        host.ask(|guest| guest.has_directory("/data").to_string(), "test -e /data || printf false").await,
+        "false"
+    );
 }
 
-async fn a_guarded_service_does_not_start_on_the_bare_folder(host: &mut Host) {
+async fn a_guarded_service_does_not_start_on_the_bare_directory(host: &mut Host) {
     host.command(ACQUIRE, &[order("start", APP)]).await.failed("service-failed");
     let reply = host.inspect(&[]).await;
     reply.has("disk", &[("free", "1"), ("blank", "")]);
@@ -183,7 +186,7 @@ async fn an_unmount_is_no_proof_for_the_guest_or_the_referee(host: &mut Host) {
     reply.has("disk", &[("free", "")]);
     reply.has_none(&["mount"]);
 
-    assert_eq!(host.fleet.verdict().broken, [""; 0]);
+    assert_eq!(host.fleet.verdict().broken, []);
     host.fleet.call("ec2", "DetachVolume", json!({"VolumeId": host.volume})).unwrap();
     assert_eq!(host.fleet.verdict().broken.len(), 1);
 }

@@ -6,5 +6,7 @@ mod deployed;
 mod ledger;
 mod linux;
 mod manual;
+mod plans;
 mod properties;
 mod stories;
+mod structure;

@@ -3,21 +3,22 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use ebs_handoff::decide::{admission, devices, replicas, settings};
 use ebs_handoff::model::tags::Tags;
 use ebs_handoff::model::typed::OrNone;
 use ebs_handoff::model::*;
+use ebs_handoff::plan::{devices, replacements, requests};
 use ebs_handoff::protocol::{fstab, read_reply, write_question};
+use ebs_handoff::run::admission;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-fn volume_id(n: usize) -> VolumeId {
+pub fn volume_id(n: usize) -> VolumeId {
     format!("vol-{n:017x}").parse().unwrap()
 }
 
-fn instance_id(n: usize) -> InstanceId {
+pub fn instance_id(n: usize) -> InstanceId {
     format!("i-{n:017x}").parse().unwrap()
 }
 
@@ -34,7 +35,7 @@ fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
-fn instance(windows: bool) -> Instance {
+pub fn instance(windows: bool) -> Instance {
     Instance {
         id: instance_id(0),
         zone: String::new(),
@@ -53,8 +54,8 @@ fn instance(windows: bool) -> Instance {
     }
 }
 
-fn volume(n: usize, set: Option<&str>) -> Volume {
-    let tags = [(tags::GROUP, Some("g")), (tags::SET, set)]
+pub fn volume(n: usize, set: Option<&str>) -> Volume {
+    let tags = [(tags::GROUP, Some("g")), ("ebs-handoff:set", set)]
         .into_iter()
         .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())));
     Volume {
@@ -66,7 +67,7 @@ fn volume(n: usize, set: Option<&str>) -> Volume {
         generation: None,
         id: volume_id(n),
         zone: String::new(),
-        state: "available".into(),
+        state: VolumeState::Available,
         bytes: 0,
         created: Time(0),
         attachment: None,
@@ -90,12 +91,12 @@ proptest! {
     }
 
     #[test]
-    fn turns_keep_their_order_and_never_exceed_the_rate(arrivals in vec((0..4000u64, 1..4u32), 1..60)) {
+    fn start_times_keep_their_order_and_never_exceed_the_rate(arrivals in vec((0..4000u64, 1..4u32), 1..60)) {
         let (mut gate, mut now, mut turns) = (Gate::default(), Time(1_000_000), Vec::new());
         for (gap, weight) in arrivals {
             now.0 += gap;
             let turn;
-            (turn, gate) = admission::take_turn(&gate, weight, now).unwrap();
+            (turn, gate) = admission::take_slot(&gate, weight, now).unwrap();
             prop_assert!(turn.at >= now);
             turns.push((turn.at, weight));
         }
@@ -110,7 +111,7 @@ proptest! {
     #[test]
     fn early_snapshots_come_to_an_end(times in vec(1..40_000u64, 9)) {
         let times: Vec<_> = times.into_iter().map(seconds).collect();
-        prop_assert!((1..=8).any(|rounds| !replicas::is_shrinking(&times[..rounds])));
+        prop_assert!((1..=8).any(|rounds| !replacements::is_shrinking(&times[..rounds])));
     }
 
     #[test]
@@ -179,16 +180,16 @@ proptest! {
     #[test]
     fn a_request_is_refused_or_takes_each_set_whole_to_one_place(sets in vec(proptest::option::of(" ?[aAb] ?"), 6), asked in vec((0..6usize, 0..3usize), 1..5)) {
         let volumes = sets.iter().enumerate().map(|(n, set)| (volume_id(n), volume(n, set.as_deref()))).collect();
-        let moves = asked.iter().map(|&(n, to)| Wish::new(volume_id(n), (to > 0).then(|| instance_id(to)))).collect();
+        let moves = asked.iter().map(|&(n, to)| MoveRequest::new(volume_id(n), (to > 0).then(|| instance_id(to)))).collect();
         let mut found = Findings::default();
-        let wishes = settings::wishes(&Request { moves, ..Request::default() }, &volumes, &mut found);
+        let moves = requests::moves(&Request { moves, ..Request::default() }, &volumes, &mut found);
         let set = |n: usize| sets[n].as_ref().map_or(n.to_string(), |set| set.trim().to_lowercase());
         let contradictory = asked.iter().any(|a| asked.iter().any(|b| set(a.0) == set(b.0) && a.1 != b.1));
         prop_assert_eq!(!found.refusals.is_empty(), contradictory);
         if !contradictory {
             let expected: BTreeSet<_> = asked.iter().flat_map(|&(n, to)| (0..6).filter(move |&m| set(m) == set(n)).map(move |m| (volume_id(m), (to > 0).then(|| instance_id(to))))).collect();
-            prop_assert_eq!(wishes.len(), expected.len());
-            prop_assert_eq!(wishes.into_iter().map(|wish| (wish.volume, wish.to.0)).collect::<BTreeSet<_>>(), expected);
+            prop_assert_eq!(moves.len(), expected.len());
+            prop_assert_eq!(moves.into_iter().map(|entry| (entry.volume, entry.to.0)).collect::<BTreeSet<_>>(), expected);
         }
     }
 }
@@ -201,12 +202,12 @@ proptest! {
         let text = letter.repeat(length);
         let place = OrNone(Some(instance_id(0)));
         let volume = |n| VolumeReport {
- replaced_by: None, replaces: None,
+            replaced_by: None, replaces: None, deleted: false,
             volume: volume_id(n), from: place.clone(), to: place.clone(), now: place.clone(), device: Some(Device::reported("/dev/xvdba")),
-            mount: Some(MountPoint::reported(&text)), services: vec![Unit::reported(&"u".repeat(255)); 32], release: Some(Release::Unclean),
+            mount: Some(MountPoint::reported(&text)), services: vec![Unit::reported(&"u".repeat(255)); 32], release: Some(ReleaseKind::Unclean),
         };
         let reasons = vec![Code::Held.because(text.clone()); count];
-        let steps = vec![Action { step: Step::Attach, action: text.clone(), at_ms: Some(1), failed: true }; count];
+        let steps = vec![Action { at_ms: Some(1), failed: true, ..Step::Attach.action(ActionKind::Attach, &text, text.clone()) }; count];
         let report = Report { volumes: (0..32).map(volume).collect(), steps, warnings: reasons.clone(), ..Report::new(Outcome::Stuck, reasons) }.fitted();
         prop_assert!(serde_json::to_string(&report).unwrap().encode_utf16().count() <= 32_768);
         prop_assert_eq!((report.volumes.len(), report.reasons[0].code), (32, Code::Held));

@@ -6,8 +6,8 @@ use xshell::{Shell, cmd};
 /// `shell` works at the top of the repository.
 pub fn run(shell: &Shell) -> Result<()> {
     let script = documents::bundle(&shell.current_dir().join("guest"), "inspect.sh");
-    let folder = shell.create_temp_dir()?;
-    let _inside = shell.push_dir(folder.path());
+    let directory = shell.create_temp_dir()?;
+    let _inside = shell.push_dir(directory.path());
     shell.write_file("inspect.sh", script)?;
     shell.write_file("bench.sh", include_str!("bench_inspect.sh"))?;
     cmd!(shell, "unshare --mount --pid --kill-child --mount-proc bash bench.sh")

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs as pid 1 of new pid and mount namespaces, in a temporary folder that has inspect.sh. All that it starts and mounts
+# Runs as pid 1 of new pid and mount namespaces, in a temporary directory that has inspect.sh. All that it starts and mounts
 # ends with it.
 set -euo pipefail
 PATH=$PWD/bin:$PATH:/usr/sbin:/sbin
@@ -30,10 +30,10 @@ chmod +x bin/systemctl
 
 # Every process has 50 files of its own open. Every second one has them on the disk.
 for process in {1..2000}; do
-    ((process % 2)) && folder=data || folder=other
+    ((process % 2)) && directory=data || directory=other
     (
         # shellcheck disable=SC2034
-        for file in {1..50}; do exec {fd}>"$folder/$process.$file"; done
+        for file in {1..50}; do exec {fd}>"$directory/$process.$file"; done
         exec sleep infinity
     ) &
 done

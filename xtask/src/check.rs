@@ -7,18 +7,22 @@ use std::thread;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
+use crate::sabotage;
+
+const LONG_SEEDS: &str = "20000";
 const LINUX_TESTS: &str = "linux::";
 const VM_STORIES: &str = "deployed::vm::";
 const TOFU_TESTS: &str = "deployed::terraform::";
 
-/// `clients` is the folder of the pinned programs.
+/// `clients` is the directory of the pinned programs.
 pub fn lint(shell: &Shell, target: &Path, clients: &Path) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets --locked -- --deny warnings").run()?;
 
     let mut scripts = vec![".ci/run".into()];
-    for folder in ["guest", "xtask/src", "crates/handoff/src/cli/self_test"] {
-        scripts.extend(shell.read_dir(folder)?.into_iter().filter(|file| file.extension().is_some_and(|e| e == "sh")));
+    for directory in ["guest", "xtask/src", "crates/handoff/src/cli/self_test"] {
+        scripts
+            .extend(shell.read_dir(directory)?.into_iter().filter(|file| file.extension().is_some_and(|e| e == "sh")));
     }
     cmd!(shell, "{clients}/shellcheck --external-sources --source-path=SCRIPTDIR {scripts...}").run()?;
 
@@ -55,6 +59,11 @@ pub fn test(shell: &Shell, with_vms: bool, with_tofu: bool) -> Result<()> {
         eprintln!("{rule}\nSKIPPED every test of infra/terraform/: OpenTofu needs micromamba to install.\n{rule}");
     }
     outcomes.into_iter().flatten().collect()
+}
+
+pub fn long(shell: &Shell, target: &Path) -> Result<()> {
+    cmd!(shell, "{target}/debug/simulate --seeds {LONG_SEEDS}").run()?;
+    sabotage::run(shell, target)
 }
 
 /// Prints the module's output in one piece, since another runs beside it.

@@ -13,7 +13,7 @@ const CODE_URI: &str = "CodeUri: ../";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Pack these instead of building: a folder with NAME/bootstrap for each function and for ebs-handoff
+    /// Pack these instead of building: a directory with NAME/bootstrap for each function and for ebs-handoff
     #[arg(long, value_parser = absolute)]
     built: Option<PathBuf>,
     /// By default, target/dist
@@ -27,11 +27,15 @@ fn absolute(path: &str) -> std::io::Result<PathBuf> {
 
 /// Leaves `NAME/bootstrap` in `built`, for each function and for the CLI.
 pub fn build(shell: &Shell, clients: &Path, built: &Path) -> Result<()> {
-    // With the CLI in the same build, the SDK compiles once and the CLI needs no newer glibc than the functions.
-    let packages = ["--package", "functions", "--package", "ebs-handoff"];
-    cmd!(shell, "{clients}/cargo-lambda lambda build --release --locked --x86-64 {packages...} --lambda-dir {built}")
+    // In one build the functions would get the CLI's features. Built like them, the CLI needs no newer glibc.
+    for package in ["functions", "ebs-handoff"] {
+        cmd!(
+            shell,
+            "{clients}/cargo-lambda lambda build --release --locked --x86-64 --package {package} --lambda-dir {built}"
+        )
         .env("CARGO_ZIGBUILD_PYTHON_PATH", clients.join("python"))
         .run()?;
+    }
     Ok(())
 }
 
@@ -51,11 +55,11 @@ pub fn pack(shell: &Shell, target: &Path, options: &Options) -> Result<()> {
     let mut for_sam = String::new();
     for line in shell.read_file("infra/template.yaml")?.lines() {
         for_sam += line;
-        if let Some((_, folder)) = line.split_once(CODE_URI) {
+        if let Some((_, directory)) = line.split_once(CODE_URI) {
             let bootstrap =
-                built.join(Path::new(folder).file_name().context("CodeUri names no folder")?).join("bootstrap");
+                built.join(Path::new(directory).file_name().context("CodeUri names no directory")?).join("bootstrap");
             ensure!(bootstrap.is_file(), "{} is missing", bootstrap.display());
-            let zip = shell.create_dir(top.join(folder))?.join("bootstrap.zip");
+            let zip = shell.create_dir(top.join(directory))?.join("bootstrap.zip");
             cmd!(shell, "{clients}/python -m zipfile -c {zip} {bootstrap}").quiet().run()?;
             for_sam += "/bootstrap.zip";
         }

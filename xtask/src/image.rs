@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 const RECIPE: &str = include_str!("image.sh");
 
-/// Returns the image's folder, after building the image if it is missing or its recipe has changed.
+/// Returns the image's directory, after building the image if it is missing or its recipe has changed.
 pub fn ensure(target_dir: &Path) -> Result<PathBuf> {
     let image = target_dir.join("vm-image");
     let hash = format!("{:x}", Sha256::digest(RECIPE));
@@ -35,9 +35,9 @@ pub fn ensure(target_dir: &Path) -> Result<PathBuf> {
     Ok(image)
 }
 
-fn remove(folder: &Path) -> Result<()> {
-    if folder.exists() {
-        fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+fn remove(directory: &Path) -> Result<()> {
+    if directory.exists() {
+        fs::remove_dir_all(directory).with_context(|| format!("cannot remove {}", directory.display()))?;
     }
     Ok(())
 }

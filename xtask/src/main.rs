@@ -25,7 +25,11 @@ enum Task {
     /// Show a move, a failed move rolling back, and an Auto Scaling replacement
     Demo,
     /// Run the linters and all tests
-    Test,
+    Test {
+        /// Then run what is too slow for CI: many more random worlds, and the sabotage
+        #[arg(long)]
+        long: bool,
+    },
     /// Run a command against a local AWS that has the stack deployed
     Sandbox {
         /// What the instances are: models in memory, or QEMU machines that run the real documents
@@ -70,7 +74,7 @@ fn main() -> Result<()> {
             project.build(&["--bins"])?;
             project.exec("sandbox", ["demo".into()])
         }
-        Task::Test => {
+        Task::Test { long } => {
             let with_vms = project.has_qemu();
             // Installing and building often keep only one core busy.
             let (image, clients) = std::thread::scope(|scope| {
@@ -79,7 +83,8 @@ fn main() -> Result<()> {
                 (image.join().expect("building the image does not panic"), clients)
             });
             check::lint(shell, target, &image.and(clients)?)?;
-            check::test(shell, with_vms, terraform::ensure(shell, target)?)
+            check::test(shell, with_vms, terraform::ensure(shell, target)?)?;
+            if long { check::long(shell, target) } else { Ok(()) }
         }
         Task::Sandbox { guests, command } => {
             if guests == "vm" {
@@ -121,13 +126,13 @@ impl Project {
     fn find() -> Result<Self> {
         let shell = Shell::new()?;
         shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask is in no workspace")?);
-        let target = env::current_exe()?.ancestors().nth(2).context("xtask is not in a target folder")?.to_owned();
-        // A relative one would mean another folder after the change of directory.
+        let target = env::current_exe()?.ancestors().nth(2).context("xtask is not in a target directory")?.to_owned();
+        // A relative one would mean another directory after the change of directory.
         shell.set_var("CARGO_TARGET_DIR", &target);
         Ok(Self { shell, target })
     }
 
-    /// Returns the folder of the pinned clients and linters.
+    /// Returns the directory of the pinned clients and linters.
     fn set_up(&self) -> Result<PathBuf> {
         tools::ensure(&self.shell, &self.target, "emulator")?;
         let clients = tools::ensure(&self.shell, &self.target, "clients")?;

@@ -17,9 +17,12 @@ struct Sabotage {
 const ALL: [Sabotage; 5] = [
     Sabotage {
         name: "no release proof",
-        file: "crates/handoff/src/steps/quiesce.rs",
-        sound: "None if run.plan.source(id).volumes.iter().all(|volume| facts.released.contains(volume)) =>",
-        broken: "_ if !run.plan.source(id).volumes.is_empty() =>",
+        file: "crates/handoff/src/run/ladder.rs",
+        sound: "let Some(failure) = &facts.failure else { return check_proof(run, instance, facts, sent, now) };",
+        broken: "let Some(failure) = facts.failure.as_ref().filter(|_| false) else {
+            let facts = Facts { released: release_of(run, instance).volumes.clone(), ..facts.clone() };
+            return check_proof(run, instance, &facts, sent, now);
+        };",
     },
     // The simulation's guests are models. The tests on vm guests hold the Bash to the same rule.
     Sabotage {
@@ -36,21 +39,22 @@ const ALL: [Sabotage; 5] = [
     },
     Sabotage {
         name: "no lease",
-        file: "crates/handoff/src/decide/lease.rs",
-        sound: "held.or_else(|| wanted.instances.iter().find_map(instance))",
-        broken: "held.or_else(|| wanted.instances.iter().find_map(instance)).filter(|_| false)",
+        file: "crates/handoff/src/run/lease.rs",
+        sound: "held.into_iter().next()",
+        broken: "held.into_iter().find(|_| false)",
     },
     Sabotage {
         name: "rollback skips the step that failed",
-        file: "crates/handoff/src/decide/undo.rs",
-        sound: "    run.log_step(true, now);\n",
-        broken: "    run.log_step(true, now);
-            for id in run.plan.sources.keys().filter(|_| run.step == Step::Quiesce) {
-                run.handoff.host(id).journal = Journal::default();
+        file: "crates/handoff/src/run/state.rs",
+        sound: "self.record_unfinished(Some(&failure), now);",
+        broken: "if matches!(self.step, Step::Quiesce | Step::Resume) {
+            for task in self.plan.ready_tasks() {
+                if let Resource::Instance(id) = &task.id.subject {
+                    self.handoff.host(id).journal = Default::default();
+                }
             }
-            for id in run.plan.acquires.keys().filter(|_| run.step == Step::Resume) {
-                run.handoff.host(id).journal = Journal::default();
-            }\n",
+        }
+        self.record_unfinished(Some(&failure), now);",
     },
 ];
 

@@ -41,7 +41,7 @@ fn install(shell: &Shell, target: &Path) -> Result<()> {
     Ok(fs::write(home.join("installed"), wanted)?)
 }
 
-/// The provider's folder, which is named for this platform.
+/// The provider's directory, which is named for this platform.
 fn provider(shell: &Shell, home: &Path) -> Result<PathBuf> {
     let platforms = home.join("plugins/registry.terraform.io/hashicorp/aws").join(PROVIDER);
     shell.read_dir(platforms)?.pop().context("the package holds no provider")

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-/// Installs the list `set` unless it is there already, and returns the folder of its programs.
+/// Installs the list `set` unless it is there already, and returns the directory of its programs.
 pub fn ensure(shell: &Shell, target: &Path, set: &str) -> Result<PathBuf> {
     let list = format!("xtask/tools/{set}.txt");
     let home = shell.create_dir(target.join("tools"))?.join(set);

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-// Unlike serde_json's, its maps keep the definition's order.
+// Unlike serde_json's, its maps keep the state machine's order.
 use serde_yaml_ng::Value;
 
 const PAGE: &str = "docs/architecture.md";

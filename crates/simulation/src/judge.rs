@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ebs_handoff::model::{Code, Outcome, Reason, Report, VolumeReport};
-use sandbox::Execution;
-use serde_json::json;
+use ebs_handoff::model::{Action, ActionKind, AutoJob, Code, Job, Outcome, Reason, ReleaseKind, Report, VolumeReport};
+use sandbox::{Breach, Execution};
 
 use super::script::Script;
 use crate::world::{GROUP, Reported, World, to_place};
@@ -26,9 +25,12 @@ pub fn report(execution: &Execution) -> Option<Report> {
 
 /// What holds in any world. The referee has watched 1, 2, 3 and 6 all along, and IAM has watched 8.
 pub fn at_rest(world: &World) -> Vec<String> {
+    at_rest_after(world, world.verdict().broken)
+}
+
+fn at_rest_after(world: &World, breaches: Vec<Breach>) -> Vec<String> {
     world.functions.raise_panic();
-    let verdict = world.verdict();
-    let mut failures = Failures(verdict.broken.into_iter().chain(verdict.denied).collect());
+    let mut failures = Failures(breaches.iter().map(Breach::to_string).chain(world.verdict().denied).collect());
     failures.add_if(!world.leases().is_empty(), || "a lease is left".to_owned());
     for action in world.lifecycle_actions() {
         failures.add_if(action.result.is_none() || action.timed_out, || format!("a hook was left hanging: {action:?}"));
@@ -44,14 +46,15 @@ pub fn at_rest(world: &World) -> Vec<String> {
                 .iter()
                 .any(|call| call.error.is_none() && call.params["Comment"] == format!("ebs-handoff {}", run.name))
         };
-        // A home may end, and other hands may take a volume that has none.
+        // A source may be terminated, and another tool may then take its volume.
         let beyond_us = |each: &VolumeReport| {
             let homeless = each.from.0.as_ref().is_none_or(|home| world.state(home.as_str()) == "terminated");
             homeless && each.now.0.as_ref().is_none_or(|now| !world.tags(now.as_str()).contains_key(GROUP))
         };
         let astray = report.volumes.iter().any(|each| each.now != each.from && !beyond_us(each));
         // A standby is guarded before it is found unable to take a set.
-        let refused = report.outcome == Outcome::Refused && !run.name.starts_with("claim");
+        let claims = matches!(Job::parse_text(&run.input), Ok(Job::Auto(AutoJob::Claim { .. })));
+        let refused = report.outcome == Outcome::Refused && !claims;
         failures.add_if(refused && commanded(), || format!("4: {} was refused, but gave orders", run.name));
         failures.add_if(report.outcome == Outcome::RolledBack && astray, || {
             format!("5: {} left a volume astray", run.name)
@@ -71,7 +74,11 @@ fn new_volumes(world: &World, failures: &mut Failures) {
         failures.add_if(mark.is_some_and(|mark| !marks.insert(mark)), || format!("{id} was made by a retry"));
     }
     // An execution that is aborted at its very end has no output, but has published its report.
-    let told = json!([world.reports(""), world.published()]).to_string();
+    let published =
+        world.published().into_iter().filter_map(|event| serde_json::from_value(event["detail"].clone()).ok());
+    let reports: Vec<Report> = world.reports("").into_iter().chain(published).collect();
+    let told: BTreeSet<String> =
+        reports.iter().flat_map(|report| &report.volumes).map(|each| each.volume.to_string()).collect();
     for (id, origin) in world.origins() {
         let (contents, marked) = (world.contents(&id), world.tags(&id).contains_key(TEMPORARY));
         let written = contents.lines() > contents.inherited();
@@ -92,13 +99,11 @@ fn new_volumes(world: &World, failures: &mut Failures) {
 }
 
 pub(super) async fn random_world(world: &World, script: &Script) -> Vec<String> {
-    let mut failures = Failures(at_rest(world));
-    failures.0.retain(|failure| {
-        let bare = failure.split_once(" started on the bare ").and_then(|(_, rest)| rest.split_once(" of "));
-        !bare
-            .and_then(|(_, rest)| rest.split_once(", without "))
-            .is_some_and(|(host, id)| is_unreached(world, host, id))
-    });
+    let mut breaches = world.verdict().broken;
+    breaches.retain(
+        |breach| !matches!(breach, Breach::BareStart { instance, volume, .. } if is_unreached(world, instance, volume)),
+    );
+    let mut failures = Failures(at_rest_after(world, breaches));
     let forced = !world.verdict().forced.is_empty();
     failures.add_if(forced && !script.force_allowed, || "1: a detach was forced without leave".to_owned());
     let mut ended: Vec<_> =
@@ -124,12 +129,13 @@ pub(super) async fn random_world(world: &World, script: &Script) -> Vec<String> 
 /// The volume left a guest that could be given no guard, a report has said so, and the guest was started for another.
 fn is_unreached(world: &World, host: &str, volume: &str) -> bool {
     let says = |warning: &Reason| {
-        warning.code == Code::SourceUntouched && warning.message.contains(host) && warning.message.contains(volume)
+        warning.code == Code::SourceUntouched && is_about(warning, host) && is_about(warning, volume)
     };
-    let is_heir = |each: &VolumeReport| each.replaces.as_ref().unwrap_or(&each.volume).as_str() == volume;
+    let stands_for_it = |each: &VolumeReport| each.replaces.as_ref().unwrap_or(&each.volume).as_str() == volume;
+    let starts_it = |step: &Action| step.kind == Some(ActionKind::StartInstance) && step.subject == host;
     let started_for_it = |report: &Report| {
-        report.steps.iter().any(|step| step.action == format!("start {host}"))
-            && report.volumes.iter().any(|each| is_heir(each) && each.to.to_string() == host)
+        report.steps.iter().any(starts_it)
+            && report.volumes.iter().any(|each| stands_for_it(each) && each.to.to_string() == host)
     };
     let reports = world.reports("");
     reports.iter().any(|report| report.warnings.iter().any(says)) && !reports.iter().any(started_for_it)
@@ -137,9 +143,12 @@ fn is_unreached(world: &World, host: &str, volume: &str) -> bool {
 
 /// A run may leave a source stopped, with whatever else is on it, if it says so.
 fn is_left_stopped(world: &World, host: &str) -> bool {
-    let says =
-        |report: &Report| report.warns("left-stopped") && report.text().contains(&format!("{host} stays stopped"));
-    world.state(host) == "stopped" && world.reports("").iter().any(says)
+    let says = |warning: &Reason| warning.code == Code::LeftStopped && is_about(warning, host);
+    world.state(host) == "stopped" && world.reports("").iter().flat_map(|report| &report.warnings).any(says)
+}
+
+fn is_about(warning: &Reason, id: &str) -> bool {
+    warning.about.iter().any(|resource| resource.to_string() == id)
 }
 
 /// Judges volume `n` and those made from it. Returns one that is in service, if its whole world is at ease.
@@ -157,7 +166,7 @@ fn family(
     // A source that was stopped or forced could be given no guard, and the report has said so.
     let unguarded = reports.iter().any(|report| {
         report.warns("source-untouched")
-            || report.volumes.iter().any(|each| each.release.is_some_and(|release| release.to_string() != "clean"))
+            || report.volumes.iter().any(|each| each.release.is_some_and(|release| release != ReleaseKind::Clean))
     });
     let holders: Vec<Option<String>> = members.iter().map(|volume| world.holder(volume)).collect();
     for host in world

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use ebs_handoff::model::{Outcome, Report};
+use ebs_handoff::model::{Outcome, Report, VolumeReport};
 use fastrand::Rng;
 use sandbox::guest::model::Service;
 use serde_json::{Value, json};
@@ -197,9 +197,13 @@ impl Script {
 
     /// Whether a run that is stuck has met with something that does not pass.
     pub fn excuses(&self, report: &Report) -> bool {
-        let text = json!(report).to_string();
+        let ends = |each: &VolumeReport| {
+            [each.volume.to_string(), each.from.to_string(), each.to.to_string(), each.now.to_string()]
+        };
+        let involved: Vec<String> = report.volumes.iter().flat_map(ends).collect();
         let copied = report.volumes.iter().any(|volume| volume.replaces.is_some());
-        self.harmed.iter().chain(self.unfit.iter().filter(|_| copied || self.may_be_down())).any(|id| text.contains(id))
+        let any_involved = |ids: &BTreeSet<String>| ids.iter().any(|id| involved.contains(id));
+        any_involved(&self.harmed) || (any_involved(&self.unfit) && (copied || self.may_be_down()))
     }
 
     /// A service that is not enabled stays down after a boot, and is then no longer expected to run.

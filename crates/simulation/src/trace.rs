@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::time::SystemTime;
 
+use ebs_handoff::model::{ActionKind, AutoJob, Job};
 use sandbox::Execution;
 
 use super::judge;
@@ -11,10 +12,17 @@ use crate::world::World;
 /// The kind of its job, and how it ended.
 pub fn outcome(run: &Execution) -> (&'static str, String) {
     let report = judge::report(run);
-    let copied = report.iter().flat_map(|report| &report.steps).any(|step| step.action.contains("snapshot"));
-    let duty = ["recover", "adopt", "evacuate", "claim", "follow"].into_iter().find(|duty| run.name.starts_with(duty));
-    let asked = if run.input.contains("snap-") { "restore" } else { "request" };
-    let kind = if copied { "cross-zone" } else { duty.unwrap_or(asked) };
+    let copied = report.iter().flat_map(|report| &report.steps).any(|step| step.kind == Some(ActionKind::Snapshot));
+    let kind = match Job::parse_text(&run.input) {
+        _ if copied => "cross-zone",
+        Ok(Job::Recover(_)) => "recover",
+        Ok(Job::Auto(AutoJob::Adopt { .. })) => "adopt",
+        Ok(Job::Auto(AutoJob::Evacuate { .. })) => "evacuate",
+        Ok(Job::Auto(AutoJob::Claim { .. })) => "claim",
+        Ok(Job::Auto(AutoJob::Follow { .. })) => "follow",
+        Ok(Job::Handoff(request)) if request.moves.iter().any(|entry| entry.snapshot.is_some()) => "restore",
+        _ => "request",
+    };
     (kind, report.map_or(run.status.to_lowercase(), |report| report.outcome.to_string()))
 }
 

@@ -90,9 +90,11 @@ impl World {
             async move {
                 let response = match steps::function::ALL.into_iter().find(|function| function.step.to_string() == name)
                 {
-                    Some(function) => steps::handle(function, &context, serde_json::from_value(payload).unwrap())
-                        .await
-                        .map(|response| json!(response)),
+                    Some(function) => {
+                        steps::handle(function, &context, serde_json::from_str(&payload.to_string()).unwrap())
+                            .await
+                            .map(|response| json!(response))
+                    }
                     None => steps::dispatch(&context, &payload).await.map(|_| Value::Null),
                 };
                 response.map_err(|error| FunctionError::new("Error", error.to_string()))
@@ -139,7 +141,7 @@ impl World {
     /// What must hold whenever things have come to rest.
     #[track_caller]
     pub fn assert_at_rest(&self) {
-        assert_eq!(self.verdict().broken, [""; 0]);
+        assert_eq!(self.verdict().broken, []);
         assert_eq!(self.verdict().denied, [].into());
         assert_eq!(self.leases(), [Value::Null; 0]);
         for action in self.lifecycle_actions().iter().filter(|action| action.hook.starts_with("ebs-handoff")) {
@@ -198,7 +200,7 @@ impl World {
             _ => None,
         };
         assert_eq!(execution.error.as_deref(), error);
-        assert_eq!(self.verdict().broken, [""; 0], "{report:#?}");
+        assert_eq!(self.verdict().broken, [], "{report:#?}");
         assert_eq!(self.verdict().denied, [].into());
         report
     }

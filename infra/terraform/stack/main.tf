@@ -16,8 +16,8 @@ locals {
   )
 
   # CloudFormation notices a new address, and not new contents.
-  folder   = "${var.stack_name}/${sha256(join("", [local.source], [for file in local.files : filesha256(file)]))}"
-  template = replace(local.source, "/(CodeUri|DefinitionUri|Location): (?:\\.\\./)?([^\\s}]+)/", "$1: \"s3://${var.bucket}/${local.folder}/$2\"")
+  prefix   = "${var.stack_name}/${sha256(join("", [local.source], [for file in local.files : filesha256(file)]))}"
+  template = replace(local.source, "/(CodeUri|DefinitionUri|Location): (?:\\.\\./)?([^\\s}]+)/", "$1: \"s3://${var.bucket}/${local.prefix}/$2\"")
 }
 
 # A failed update of the stack rolls back to the old objects, so they go last.
@@ -25,7 +25,7 @@ resource "aws_s3_object" "file" {
   for_each = local.files
 
   bucket = var.bucket
-  key    = "${local.folder}/${trimprefix(each.key, "../")}"
+  key    = "${local.prefix}/${trimprefix(each.key, "../")}"
   source = each.value
 
   lifecycle {
@@ -35,7 +35,7 @@ resource "aws_s3_object" "file" {
 
 resource "aws_s3_object" "template" {
   bucket  = var.bucket
-  key     = "${local.folder}/template.yaml"
+  key     = "${local.prefix}/template.yaml"
   content = local.template
 
   lifecycle {

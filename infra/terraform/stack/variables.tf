@@ -19,7 +19,7 @@ variable "parameters" {
 }
 
 variable "functions_dir" {
-  description = "The folder with NAME/bootstrap.zip for each function. By default, target/lambda in this checkout."
+  description = "The directory with NAME/bootstrap.zip for each function. By default, target/lambda in this checkout."
   type        = string
   default     = null
 }

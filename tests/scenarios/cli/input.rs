@@ -86,3 +86,21 @@ async fn a_request_file_is_read_as_people_save_it() {
     assert!(pipe(&world).typing(latin1).run("move --file -").await.exits(3).err.contains("UTF-8"));
     pipe(&world).run("move --file - --mount /elsewhere").await.exits(2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_file_with_a_repeated_key_or_of_absurd_size_is_refused_in_few_words() {
+    let world = World::new();
+    let (volume, _, b) = world.usual();
+    let one = format!(r#"{{"volume": "{volume}", "to": "{b}"}}"#);
+    for (file, words) in [
+        (format!(r#"{{"moves": [{{"volume": "{volume}", "to": "{b}", "to": "none"}}]}}"#), r#""to" is given twice"#),
+        (format!(r#"{{"dry_run": true, "moves": [{one}], "dry_run": false}}"#), r#""dry_run" is given twice"#),
+        (format!(r#"{{"moves": {}{}}}"#, "[".repeat(200), "]".repeat(200)), "recursion limit"),
+        (format!(r#"{{"moves": [{{"volume": "{}", "to": "none"}}]}}"#, "v".repeat(200_000)), "..."),
+        (format!(r#"{{"moves": [{one}], "escalate": "{}"}}"#, "x".repeat(10_000_000)), "256 KiB"),
+    ] {
+        let ran = pipe(&world).typing(file).run("move --file -").await.exits(3);
+        assert!(ran.err.len() < 700 && ran.err.contains(words), "{:.1000}", ran.err);
+    }
+    assert_eq!(world.executions().len(), 0);
+}

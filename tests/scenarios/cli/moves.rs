@@ -3,7 +3,8 @@
 use insta::assert_snapshot;
 use sandbox::guest::model::Holder;
 use sandbox::{Calls, Fault};
-use simulation::world::{FAR, World, app};
+use serde_json::json;
+use simulation::world::{FAR, World, app, pass, secs};
 
 use super::desk::{named, pipe, terminal};
 
@@ -159,4 +160,48 @@ async fn a_move_to_another_zone_shows_its_snapshots() {
     assert_snapshot!(ran.exits(0).shown());
     let again = terminal(&world).run("move db --to far --cross-zone --yes").await;
     assert!(again.exits(0).shown().contains("unchanged"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_does_nothing_but_the_plan_that_was_confirmed() {
+    let world = World::new();
+    let (volume, a, b) = named(&world, world.usual());
+    let c = world.host().launch();
+    let (meanwhile, moved, elsewhere) = (world.clone(), volume.clone(), c.clone());
+    // The dry run has made its plan by now.
+    world.machine.once_before("Finish", async move {
+        meanwhile.guest(&a, |guest| guest.stop_service("app"));
+        meanwhile.guest(&a, |guest| guest.unmount("/data"));
+        meanwhile.call("ec2", "DetachVolume", json!({"VolumeId": moved})).unwrap();
+        pass(60).await;
+        meanwhile.serve(&moved, &elsewhere);
+    });
+
+    let ran = terminal(&world).typing("y\n").run("move db --to new").await.exits(3);
+
+    assert!(ran.out.contains("[plan-changed]"), "{}", ran.shown());
+    world.assert_serves(&volume, &c);
+    terminal(&world).typing("y\n").run("move db --to new").await.exits(0);
+    world.assert_serves(&volume, &b);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_recover_that_is_suggested_for_a_stopped_run_follows_the_automatic_one() {
+    for delay in 0..4 {
+        let world = World::new();
+        let (volume, a, _) = named(&world, world.usual());
+        world.listen().await;
+        world.inject(Calls::to("DetachVolume"), Fault::SlowDetach(secs(120)));
+        let stopper = async {
+            world.until("Verify").await;
+            world.machine.abort(&world.executions().last().unwrap().arn);
+        };
+        let (stopped, ()) = tokio::join!(pipe(&world).run("move db --to new"), stopper);
+        let suggested = stopped.exits(1).err.trim().rsplit_once("run: ebs-handoff ").unwrap().1.replace("VOL", "db");
+        pass(delay).await;
+
+        pipe(&world).run(&suggested).await.exits(0);
+
+        world.assert_serves(&volume, &a);
+    }
 }

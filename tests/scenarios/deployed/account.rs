@@ -73,7 +73,7 @@ impl Account {
 impl Drop for Account {
     fn drop(&mut self) {
         if !panicking() {
-            assert_eq!(self.fleet.verdict().broken, Vec::<String>::new());
+            assert_eq!(self.fleet.verdict().broken, []);
             assert_eq!(self.fleet.verdict().denied, [].into());
         }
     }

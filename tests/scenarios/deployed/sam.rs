@@ -68,21 +68,21 @@ fn an_update_keeps_the_ledger_and_brings_a_changed_document() {
 #[test]
 fn the_archive_of_xtask_dist_deploys_by_itself() {
     let account = Account::open(GuestKind::Model);
-    let (paths, folder) = (Paths::find().unwrap(), account.sandbox.directory().join("dist"));
+    let (paths, directory) = (Paths::find().unwrap(), account.sandbox.directory().join("dist"));
     for binary in roles::functions().map(String::as_str).chain(["ebs-handoff"]) {
-        write_bootstrap(&paths, &folder.join("built").join(binary)).unwrap();
+        write_bootstrap(&paths, &directory.join("built").join(binary)).unwrap();
     }
-    let in_folder = |program: &Path, arguments: &[&str]| {
-        run(account.sandbox.command(program).args(arguments).current_dir(&folder)).exits(0).stdout
+    let in_directory = |program: &Path, arguments: &[&str]| {
+        run(account.sandbox.command(program).args(arguments).current_dir(&directory)).exits(0).stdout
     };
-    let archive = in_folder(&paths.binary("xtask"), &["dist", "--built", "built", "--out", "."]);
-    fs::remove_dir_all(folder.join("built")).unwrap();
-    in_folder(Path::new("tar"), &["-xzf", archive.trim(), "--strip-components", "1"]);
+    let archive = in_directory(&paths.binary("xtask"), &["dist", "--built", "built", "--out", "."]);
+    fs::remove_dir_all(directory.join("built")).unwrap();
+    in_directory(Path::new("tar"), &["-xzf", archive.trim(), "--strip-components", "1"]);
 
-    sam_deploy(&account, &folder, &["--stack-name", "other"]).exits(0);
+    sam_deploy(&account, &directory, &["--stack-name", "other"]).exits(0);
 
     let pair = account.pair(app());
     account.enroll(&pair);
-    in_folder(&folder.join("bin/ebs-handoff"), &["move", &pair.volume, "--to", &pair.target, "--stack", "other"]);
+    in_directory(&directory.join("bin/ebs-handoff"), &["move", &pair.volume, "--to", &pair.target, "--stack", "other"]);
     assert_eq!(account.fleet.holder(&pair.volume), Some(pair.target));
 }

@@ -41,10 +41,10 @@ fn it_exits_70_after_a_detach_under_a_live_file_system() {
     assert!(ran.exits(70).stderr.contains("broken promise"));
 }
 
-/// The processes that inherited `TMPDIR=folder`, or a folder under it.
+/// The processes that inherited `TMPDIR=directory`, or a directory under it.
 #[cfg(target_os = "linux")]
-fn processes_under(folder: &std::path::Path) -> usize {
-    let mark = format!("TMPDIR={}", folder.display());
+fn processes_under(directory: &std::path::Path) -> usize {
+    let mark = format!("TMPDIR={}", directory.display());
     let environments =
         fs::read_dir("/proc").unwrap().filter_map(|entry| fs::read(entry.ok()?.path().join("environ")).ok());
     environments.filter(|environment| String::from_utf8_lossy(environment).contains(&mark)).count()
@@ -54,17 +54,17 @@ fn processes_under(folder: &std::path::Path) -> usize {
 #[test]
 fn it_leaves_nothing_behind_however_it_is_ended() {
     for (signal, code) in [("INT", Some(130)), ("KILL", None)] {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let script = "ebs-handoff detach vol-0123456789abcdef0 >/dev/null 2>&1 || echo functions ran; exec sleep 3600";
-        let mut child = sandbox(script).env("TMPDIR", folder.path()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = sandbox(script).env("TMPDIR", directory.path()).stdout(Stdio::piped()).spawn().unwrap();
         let said = BufReader::new(child.stdout.take().unwrap()).lines().next();
         assert_eq!(said.unwrap().unwrap(), "functions ran");
-        assert!(processes_under(folder.path()) > 3);
+        assert!(processes_under(directory.path()) > 3);
 
         run(Command::new("sh").args(["-c", &format!("kill -s {signal} {}", child.id())])).exits(0);
 
         assert_eq!(child.wait().unwrap().code(), code);
-        eventually("its processes to end", || (processes_under(folder.path()) == 0).then_some(()));
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+        eventually("its processes to end", || (processes_under(directory.path()) == 0).then_some(()));
+        assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 0);
     }
 }

@@ -5,9 +5,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
 
+use documents::bundle;
 use fastrand::Rng;
 use sandbox::guest::Exit;
-use documents::bundle;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -26,10 +26,10 @@ const DRIVER: &str = r#"
     done
     finish"#;
 
-fn edit(folder: &Path, orders: &str) -> Reply {
+fn edit(directory: &Path, orders: &str) -> Reply {
     let parts = ["base", "records", "files", "fstab", "fstab-edit"].map(|name| bundle(&guest_dir(), name));
     let script = script(&(parts.concat() + DRIVER), orders);
-    let output = Command::new("bash").args(["-c", &script, "bash"]).arg(folder).output().unwrap();
+    let output = Command::new("bash").args(["-c", &script, "bash"]).arg(directory).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Reply::new(Exit { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) })
 }
@@ -43,9 +43,9 @@ fn ours(reply: &Reply) -> Vec<Entry> {
         .collect()
 }
 
-fn findmnt(folder: &Path) -> Vec<Entry> {
+fn findmnt(directory: &Path) -> Vec<Entry> {
     let columns = "SOURCE,TARGET,FSTYPE,OPTIONS,PASSNO";
-    let output = Command::new("findmnt").args(["-Jlso", columns, "-F"]).arg(folder.join("fstab")).output().unwrap();
+    let output = Command::new("findmnt").args(["-Jlso", columns, "-F"]).arg(directory.join("fstab")).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     let listing: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     let entry = |it: &Value| {
@@ -94,15 +94,15 @@ fn only_our_lines_change_and_entries_are_read_as_mount_reads_them() {
         let file = |lines: &[Vec<u8>]| [&lines.join(&b'\n')[..], ending].concat();
 
         let temporary = TempDir::new().unwrap();
-        let (folder, linked) = (temporary.path(), rng.bool());
-        let real = folder.join(if linked { "real" } else { "fstab" });
+        let (directory, linked) = (temporary.path(), rng.bool());
+        let real = directory.join(if linked { "real" } else { "fstab" });
         fs::write(&real, file(&lines)).unwrap();
         fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
         if linked {
-            symlink("real", folder.join("fstab")).unwrap();
+            symlink("real", directory.join("fstab")).unwrap();
         }
-        let before = edit(folder, "").succeeds();
-        assert_eq!(ours(&before), findmnt(folder), "seed {seed}");
+        let before = edit(directory, "").succeeds();
+        assert_eq!(ours(&before), findmnt(directory), "seed {seed}");
 
         let mut leaving = before.all("entry");
         leaving.retain(|it| it.text("target") != "/" && rng.bool());
@@ -119,11 +119,11 @@ fn only_our_lines_change_and_entries_are_read_as_mount_reads_them() {
         expected.push(added.into_bytes());
 
         for (orders, lines) in [(&there, &expected), (&there, &expected), (&back, &lines)] {
-            let reply = edit(folder, orders).succeeds();
+            let reply = edit(directory, orders).succeeds();
             assert_eq!(fs::read(&real).unwrap(), file(lines), "seed {seed}");
-            assert_eq!(ours(&reply), findmnt(folder), "seed {seed}");
+            assert_eq!(ours(&reply), findmnt(directory), "seed {seed}");
         }
         assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640, "seed {seed}");
-        assert_eq!(folder.join("fstab").is_symlink(), linked, "seed {seed}");
+        assert_eq!(directory.join("fstab").is_symlink(), linked, "seed {seed}");
     }
 }

@@ -39,7 +39,7 @@ systemctl stop 't-*.automount'
 systemctl reset-failed
 mkdir /t"#;
 
-/// The image's folder, if `vm` guests can run here. Otherwise it says loudly that the test is skipped, or fails in CI.
+/// The image's directory, if `vm` guests can run here. Otherwise it says loudly that the test is skipped, or fails in CI.
 pub fn vm_image() -> Option<PathBuf> {
     let image = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("vm-image");
     let Err(reason) = vm::check(&image) else { return Some(image) };
@@ -64,7 +64,7 @@ pub fn escaped(text: &str) -> String {
 
 struct Machine {
     vm: Vm,
-    folder: PathBuf,
+    directory: PathBuf,
     /// Numbers deliveries, volumes and fences.
     count: u64,
 }
@@ -106,8 +106,8 @@ impl Host {
         let mut machine = MACHINE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let fresh = machine.is_none();
         if fresh {
-            let folder = work_folder();
-            *machine = Some(Machine { vm: Vm::new(&image, &folder).unwrap(), folder, count: 0 });
+            let directory = work_directory();
+            *machine = Some(Machine { vm: Vm::new(&image, &directory).unwrap(), directory, count: 0 });
         }
         let mut host = Self { machine, volumes: Vec::new() };
         if fresh {
@@ -137,7 +137,7 @@ impl Host {
     pub fn unplugged(&mut self) -> Volume {
         let number = self.next();
         let (id, bytes) = (format!("vol-{number:017x}"), 512 << 20);
-        let file = self.machine.as_ref().unwrap().folder.join(&id);
+        let file = self.machine.as_ref().unwrap().directory.join(&id);
         File::create(&file).unwrap().set_len(bytes).unwrap();
         let disk = Disk { volume: id.clone(), device: "/dev/sdf".into(), bytes, file, contents: Default::default() };
         let dev = format!("/dev/disk/by-id/nvme-QEMU_NVMe_Ctrl_vol{number:017x}");
@@ -274,7 +274,7 @@ impl Drop for Host {
 }
 
 /// A static is never dropped, so each run removes what ended runs have left.
-fn work_folder() -> PathBuf {
+fn work_directory() -> PathBuf {
     let all = Path::new(env!("CARGO_TARGET_TMPDIR")).join("linux");
     for run in fs::read_dir(&all).into_iter().flatten().flatten() {
         if !Path::new("/proc").join(run.file_name()).exists() {

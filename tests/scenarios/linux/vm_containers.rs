@@ -34,7 +34,7 @@ fn a_docker_container_is_named_stopped_and_kept_from_restarting() {
 }
 
 #[test]
-fn a_container_that_is_started_by_hand_cannot_write_to_the_bare_folder() {
+fn a_container_that_is_started_by_hand_cannot_write_to_the_bare_directory() {
     let Some(mut host) = Host::take() else { return };
     let (volume, path) = (host.ext4(), "/t/my $(data)");
     let guard = |paths: &str| format!("guard unit=docker:t-box volume={} paths={paths}\n", volume.id);

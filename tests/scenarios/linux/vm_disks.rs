@@ -17,7 +17,7 @@ fn format(volume: &Volume, kind: &str) -> String {
 }
 
 #[test]
-fn a_new_volume_takes_over_its_folder_and_leaves_no_trace() {
+fn a_new_volume_takes_over_its_directory_and_leaves_no_trace() {
     let Some(mut host) = Host::take() else { return };
     let (data, wal) = (host.blank(), host.blank());
     host.sh(&format!("install -d -o nobody -m 750 /t/data; echo seed >/t/data/.hidden; {WRITER}"));

@@ -32,7 +32,7 @@ fn strays_are_named_and_ended_but_never_a_main_process() {
             'socket S, AF_UNIX, SOCK_STREAM, 0; bind S, pack_sockaddr_un "/t/data/socket"; sleep 999'
         eventually test -e /t/1 -a -e /t/data/socket; eventually pgrep -x nap"#);
     let seen = host.inspect(&volume.order());
-    seen.has("holder unit=t-cron.service main= count=1 how=working%20folder%20/t/data");
+    seen.has("holder unit=t-cron.service main= count=1 how=working%20directory%20/t/data");
     seen.has("holder unit=t-login.scope command=nap how=mapped%20file%20/t/data/nap");
     seen.has("holder unit=t-socket.service main=1");
 
@@ -44,7 +44,7 @@ fn strays_are_named_and_ended_but_never_a_main_process() {
 }
 
 #[test]
-fn a_user_of_the_folder_under_a_vanished_mount_is_not_signalled() {
+fn a_user_of_the_directory_under_a_vanished_mount_is_not_signalled() {
     let Some(mut host) = Host::take() else { return };
     let volume = host.mounted("/t/data");
     host.sh("umount /t/data; cd /t/data; systemd-run -q --scope -u t-login sleep 986 &
@@ -93,7 +93,7 @@ fn a_lazy_unmount_or_a_raw_reader_is_no_release() {
 fn too_many_holders_are_cut_short() {
     let Some(mut host) = Host::take() else { return };
     let volume = host.mounted("/t/data");
-    host.sh(r#"printf -v folder '/t/data/%200s' ''; mkdir "$folder"; cd "$folder"
+    host.sh(r#"printf -v directory '/t/data/%200s' ''; mkdir "$directory"; cd "$directory"
         for scope in /sys/fs/cgroup/t.slice/t-{1..60}.scope; do
             mkdir -p $scope; sleep 999 & echo $! >$scope/cgroup.procs
         done"#);

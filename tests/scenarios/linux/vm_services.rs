@@ -84,7 +84,7 @@ fn triggers_and_dependents_are_reported_and_triggers_stop_first() {
 }
 
 #[test]
-fn a_service_on_the_bare_folder_is_restarted_on_the_volume_and_its_files_stay() {
+fn a_service_on_the_bare_directory_is_restarted_on_the_volume_and_its_files_stay() {
     let Some(mut host) = Host::take() else { return };
     let volume = host.ext4();
     host.sh(&format!(

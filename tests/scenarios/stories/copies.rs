@@ -460,3 +460,49 @@ async fn a_snapshot_that_cannot_be_restored_is_refused_with_nothing_touched() {
     world.guest(&a, |guest| guest.hold(sandbox::guest::model::Holder::process("bash", "/data")));
     world.refuses(restoring(&[(&volume, &good)], &a), &["held"]).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_a_host_may_have_mounted_at_boot_is_never_deleted() {
+    let world = World::new();
+    let (volume, a) = (world.disk().ext4().create(), world.host().launch());
+    world.serve(&volume, &a);
+    let b = world.host().zone(FAR).launch();
+    world.service(&b, app());
+    world.silence_agent(&a);
+    let there = json!({"moves": [{"volume": volume, "to": b, "mount": "/data", "services": ["app"]}],
+        "cross_zone": true, "escalate": "stop"});
+    assert!(world.ask(there).await.is("done").warns("left-stopped"));
+
+    // The old host boots with its old fstab line, serves from the new copy, and then cannot take its orders.
+    world.restore_agent(&a);
+    world.inject(Calls::to("SendCommand").mentioning(&a).times(1), Fault::Error("InvalidDocument"));
+    let report = world.ask(across(&volume, &a)).await;
+
+    let written = |copy: &&String| world.contents(copy).lines() > world.contents(copy).inherited();
+    let copies: Vec<String> = world.origins().into_keys().collect();
+    assert_eq!(copies.iter().filter(written).count(), 2, "{report}");
+    assert!(copies.iter().all(|copy| world.exists(copy)), "{report}");
+    assert_nothing_left(&world);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_on_a_target_that_has_rebooted_is_never_deleted() {
+    let world = World::new();
+    let (volume, _, b) = far_apart(&world, world.disk(), app());
+    world.service(&b, app());
+    world.guest(&b, |guest| guest.fail_mounts());
+    let run = world.machine.start(&across(&volume, &b));
+
+    // The failed acquire has left its fstab line, which the boot then mounts.
+    until_made(&world, "acquire", 1).await;
+    let (fleet, target) = (world.fleet.clone(), b.clone());
+    world.machine.once_before("Prepare", async move {
+        fleet.reboot(&target);
+        pass(100).await;
+    });
+    let report = world.report(&run).await;
+
+    let copy = world.origins().pop_first().unwrap().0;
+    assert!(world.contents(&copy).lines() > world.contents(&copy).inherited());
+    assert!(world.exists(&copy) && report.warns("new-volume"), "{report}");
+}

@@ -25,7 +25,7 @@ async fn a_new_volume_is_formatted_on_request_and_leaves_no_trace() {
 
     world.send(&volume, "none").await.is("done");
     assert_eq!(world.fstab(&a), fstab);
-    assert!(!world.guest(&a, |guest| guest.has_folder("/data")));
+    assert!(!world.guest(&a, |guest| guest.has_directory("/data")));
 }
 
 #[tokio::test(start_paused = true)]
@@ -74,7 +74,7 @@ async fn a_target_that_is_still_setting_up_is_waited_for_and_its_service_restart
     let (volume, _, b) = world.usual_with(world.host(), Service::new("app").reads("/data").running());
     world.guest(&b, |guest| {
         guest.stay_booting(secs(200));
-        guest.add_folder("/data", 3);
+        guest.add_directory("/data", 3);
     });
     let start = world.now();
     let report = world.send(&volume, &b).await;

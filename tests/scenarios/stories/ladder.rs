@@ -252,3 +252,47 @@ async fn a_source_that_answers_only_the_very_last_question_is_guarded() {
         assert_eq!(world.guest(&a, |guest| guest.start_service("app")), outcome == "refused");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_guest_is_asked_until_the_moment_of_force() {
+    for silent_for in [40, 280] {
+        let world = World::new();
+        let (volume, a, b) = world.usual_with(world.host().stop_protected(), app());
+        world.silence_agent(&a);
+        let run = world.machine.start(&json!({"moves": [{"volume": volume, "to": b}], "escalate": "force"}));
+        pass(silent_for).await;
+
+        world.restore_agent(&a);
+
+        assert_eq!(world.report(&run).await.is("done").release(), "clean");
+        world.assert_serves(&volume, &b);
+        assert!(world.verdict().forced.is_empty() && !world.guest(&a, |guest| guest.start_service("app")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_volume_that_was_forced_off_a_running_host_goes_back_only_when_a_person_says_so() {
+    let world = World::new();
+    let (volume, a, b) = world.usual_with(world.host().stop_protected().no_agent(), app().fails_on_start());
+    let wish = json!({"volume": volume, "to": b, "mount": "/data", "services": ["app"]});
+
+    let report = world.ask(json!({"moves": [wish], "escalate": "force", "force_after": "1m"})).await;
+
+    assert_eq!(report.is("stuck").release(), "forced");
+    let back = world.ask(json!({"recover": {"volume": volume}, "way": "back"})).await;
+    assert_eq!(world.holder(&volume), Some(a));
+    assert!(back.is("done").warns("not-mounted") && back.warns("not-clean"), "{back}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn more_holders_than_a_guest_can_list_are_refused() {
+    let world = World::new();
+    let (volume, a, b) = world.usual();
+    for number in 0..50 {
+        let service = Service::new(&format!("site{number}")).reads("/data");
+        world.service(&a, service.clone().running());
+        world.service(&b, service.disabled());
+    }
+
+    world.refuses(to_place(&volume, &b), &["too-many-holders"]).await;
+}

@@ -9,7 +9,7 @@ fn recover(volume: &str, way: &str) -> Value {
     json!({"recover": {"volume": volume}, "way": way})
 }
 
-/// Leaves the volume detached, with the fault mended.
+/// Leaves the volume detached, with the fault fixed.
 async fn stuck(world: &World) -> (String, String, String) {
     let (volume, a, b) = world.usual();
     world.inject(Calls::to("AttachVolume"), Fault::Error("CustomerKeyHasBeenRevoked"));
@@ -144,4 +144,56 @@ async fn a_redriven_execution_changes_nothing() {
 
     world.ask(recover(&volume, "back")).await.is("done");
     world.assert_serves(&volume, &a);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_accept_that_is_refused_keeps_the_quarantine_and_the_way_back() {
+    let world = World::new();
+    let (volume, a, b) = (world.disk().ext4().create(), world.host().launch(), world.host().zone(FAR).launch());
+    world.serve(&volume, &a);
+    world.service(&b, app().disabled().dies_after(secs(2)));
+    world.ask(json!({"moves": [{"volume": volume, "to": b}], "cross_zone": true})).await.is("stuck");
+    let copy = world.origins().pop_first().unwrap().0;
+    world.guest(&b, |guest| guest.unmount("/data"));
+    world.call("ec2", "DetachVolume", json!({"VolumeId": copy})).unwrap();
+    pass(60).await;
+    world.call("ec2", "DeleteVolume", json!({"VolumeId": copy})).unwrap();
+
+    for _ in 0..2 {
+        assert_eq!(world.ask(recover(&volume, "accept")).await.is("refused").codes(), ["not-found"]);
+    }
+
+    world.ask(recover(&volume, "back")).await.is("done");
+    world.assert_serves(&volume, &a);
+    world.send(&volume, &a).await.is("unchanged");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_accept_that_is_refused_or_stopped_leaves_an_interrupted_run_recoverable() {
+    for stopped in [false, true] {
+        let world = World::new();
+        let (volume, a, b) = world.usual();
+        let interrupted = world.machine.start(&to_place(&volume, &b));
+        world.machine.once_before("Attach", pass(100));
+        while world.count("DetachVolume") == 0 {
+            pass(1).await;
+        }
+        pass(5).await;
+        world.machine.abort(&interrupted);
+        pass(100).await;
+
+        world.untag(&volume, GROUP);
+        let accepting = world.machine.start(&recover(&volume, "accept"));
+        if stopped {
+            pass(1).await;
+            world.machine.abort(&accepting);
+            pass(100).await;
+        } else {
+            assert_eq!(world.report(&accepting).await.is("refused").codes(), ["not-enrolled"]);
+        }
+        world.tag(&volume, GROUP, "g");
+
+        world.ask(recover(&volume, "back")).await.is("done");
+        world.assert_serves(&volume, &a);
+    }
 }

@@ -1,5 +1,6 @@
 //! What can be known beforehand is refused beforehand, with nothing touched.
 
+use ebs_handoff::steps::{self, function};
 use sandbox::Key;
 use serde_json::json;
 
@@ -181,4 +182,23 @@ async fn a_tag_that_makes_no_sense_is_refused_unless_the_request_overrides_it() 
     world.tag(&volume, "ebs-handoff:escalate", "always");
     assert!(world.refuses(to_place(&volume, &b), &["bad-tag"]).await.contains("ebs-handoff:escalate"));
     world.send_with(&volume, &b, " Services ").await.is("done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn input_that_is_absurdly_deep_or_long_or_repeats_a_key_gets_a_short_refusal() {
+    let deep = format!("{{\"moves\": {}{}}}", "[".repeat(200), "]".repeat(200));
+    let long = json!({"moves": [{"volume": "v".repeat(200_000), "to": "none"}]}).to_string();
+    let twice = r#"{"moves": [{"volume": "vol-00000001", "to": "i-00000001", "to": "none"}]}"#.to_owned();
+    for request in [deep, long, twice] {
+        let world = World::new();
+        let context = context(&world, "prepare", 1, Vec::new());
+        let mut response = json!(null);
+        for function in [function::PREPARE, function::FINISH] {
+            let payload = format!(r#"{{"execution": {{"arn": "a:b", "started": "now"}}, "request": {request}}}"#);
+            let event = serde_json::from_str(&payload).expect("Lambda's runtime can read it");
+            response = json!(steps::handle(function, &context, event).await.unwrap());
+        }
+        assert_eq!((&response["outcome"], &response["reasons"][0]["code"]), (&json!("refused"), &json!("bad-request")));
+        assert!(response.to_string().len() < 1000, "{}", response.to_string().len());
+    }
 }

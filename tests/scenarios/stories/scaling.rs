@@ -98,13 +98,17 @@ async fn both_hooks_are_held_with_heartbeats_while_a_service_takes_ten_minutes_t
 #[tokio::test(start_paused = true)]
 async fn an_instance_that_cannot_release_is_let_go_and_never_rolled_back_onto() {
     type Break = fn(&World, &str);
-    let breaks: [(Service, Break); 4] = [
-        (app().never_stops(), |_, _| {}),
-        (app(), |world, a| world.guest(a, |guest| guest.hold(Holder::kernel("/data")))),
-        (app(), |world, a| world.guest(a, |guest| guest.fail_hook(sandbox::guest::model::Hook::BeforeRelease))),
-        (app(), |world, a| world.silence_agent(a)),
+    let breaks: [(Service, Break, &str); 4] = [
+        (app().never_stops(), |_, _| {}, "unclean"),
+        (app(), |world, a| world.guest(a, |guest| guest.hold(Holder::kernel("/data"))), "unclean"),
+        (
+            app(),
+            |world, a| world.guest(a, |guest| guest.fail_hook(sandbox::guest::model::Hook::BeforeRelease)),
+            "clean",
+        ),
+        (app(), |world, a| world.silence_agent(a), "unclean"),
     ];
-    for (service, break_it) in breaks {
+    for (service, break_it, release) in breaks {
         let world = World::new();
         let (volume, a) = one_member(&world, group(&world, baked), service).await;
         break_it(&world, &a);
@@ -115,7 +119,7 @@ async fn an_instance_that_cannot_release_is_let_go_and_never_rolled_back_onto() 
 
         let replacement = in_service(&world);
         assert!(world.holder(&volume) == Some(replacement.clone()) && world.runs(&replacement, "app"));
-        assert_eq!(world.reports("evacuate")[0].is("done").release(), "unclean");
+        assert_eq!(world.reports("evacuate")[0].is("done").release(), release);
         assert!(!world.changes().iter().any(|call| call.caller == "resume" && call.params.to_string().contains(&a)));
         world.assert_at_rest();
     }

@@ -1,7 +1,7 @@
 //! The `terraform` function, given what the module and the provider would send.
 
 use ebs_handoff::model::Report;
-use ebs_handoff::steps::terraform::{self, Failure};
+use ebs_handoff::steps::terraform::{self, ApplyError};
 use sandbox::{Calls, Fault};
 use serde_json::{Value, json};
 
@@ -19,10 +19,10 @@ fn on(action: &str, mut input: Value) -> Value {
     input
 }
 
-async fn invoke(world: &World, payload: Value) -> Result<Report, Failure> {
+async fn invoke(world: &World, payload: Value) -> Result<Report, ApplyError> {
     let context = context(world, "terraform", 7, Vec::new());
     let result = terraform::handle(&context, serde_json::from_value(payload).unwrap()).await;
-    assert_eq!(world.verdict().broken, [""; 0]);
+    assert_eq!(world.verdict().broken, []);
     result
 }
 
@@ -34,7 +34,7 @@ async fn a_run_that_outlasts_lambda_is_rejoined() {
     let began = world.now();
 
     let first = invoke(&world, place("m/1", &[&volume], &b)).await;
-    assert!(matches!(first, Err(Failure::StillRunning(_))), "{first:?}");
+    assert!(matches!(first, Err(ApplyError::StillRunning(_))), "{first:?}");
     assert!(world.now() < began + secs(900), "Lambda would have cut it off");
     invoke(&world, place("m/1", &[&volume], &b)).await.unwrap().is("done");
 
@@ -68,7 +68,7 @@ async fn a_stopped_execution_fails_the_apply_and_the_next_one_finishes() {
 
     let (first, ()) = tokio::join!(invoke(&world, place("m/1", &[&volume], &b)), stop);
 
-    assert!(matches!(first, Err(Failure::Interrupted(..))), "{first:?}");
+    assert!(matches!(first, Err(ApplyError::Interrupted(..))), "{first:?}");
     invoke(&world, place("m/1", &[&volume], &b)).await.unwrap();
     world.assert_serves(&volume, &b);
 }

@@ -1,9 +1,14 @@
-//! Auto Scaling's lifecycle hooks. An action is named by its instance and not by its token, which a lost event takes with it.
+//! Auto Scaling's lifecycle hooks. An action is named by its instance and not by its token, because the token
+//! comes only in an event, which may be lost.
 
 use std::collections::BTreeMap;
 
+use aws_sdk_autoscaling::types as sdk;
+
 use super::Aws;
-use crate::model::{HOOK_PREFIX, Hooks, InstanceId, Membership, Result};
+use crate::model::{
+    HOOK_PREFIX, HookResult, Hooks, InstanceId, LifecycleHook, LifecycleState, Membership, Result, seconds,
+};
 
 impl Aws {
     pub async fn memberships(&self, ids: &[&InstanceId]) -> Result<BTreeMap<InstanceId, Membership>> {
@@ -16,27 +21,24 @@ impl Aws {
                 .set_instance_ids(Some(ids.iter().map(ToString::to_string).collect()));
             let reply = self.call("DescribeAutoScalingInstances", || request.clone().send()).await?;
             found.extend(reply.auto_scaling_instances().iter().filter_map(|member| {
-                let (group, state) =
-                    (member.auto_scaling_group_name()?.to_owned(), member.lifecycle_state()?.to_owned());
+                let (group, state) = (member.auto_scaling_group_name()?.to_owned(), state(member.lifecycle_state()?));
                 Some((member.instance_id()?.parse().ok()?, Membership { group, state }))
             }));
         }
         Ok(found)
     }
 
-    /// `None` if the group has no such hook of ours.
-    pub async fn hooks(&self, group: &str, launching: bool) -> Result<Option<Hooks>> {
+    pub async fn our_hooks(&self, group: &str) -> Result<Vec<LifecycleHook>> {
         let request = self.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(group);
         let reply = self.call("DescribeLifecycleHooks", || request.clone().send()).await?;
-        let transition =
-            if launching { "autoscaling:EC2_INSTANCE_LAUNCHING" } else { "autoscaling:EC2_INSTANCE_TERMINATING" };
-        let names = reply
-            .lifecycle_hooks()
-            .iter()
-            .filter(|hook| hook.lifecycle_transition() == Some(transition))
-            .filter_map(|hook| hook.lifecycle_hook_name());
-        let names: Vec<String> = names.filter(|name| name.starts_with(HOOK_PREFIX)).map(str::to_owned).collect();
-        Ok((!names.is_empty()).then(|| Hooks { group: group.to_owned(), names }))
+        let ours = |hook: &sdk::LifecycleHook| {
+            Some(LifecycleHook {
+                name: hook.lifecycle_hook_name().filter(|name| name.starts_with(HOOK_PREFIX))?.to_owned(),
+                transition: hook.lifecycle_transition()?.parse().ok()?,
+                timeout: seconds(hook.heartbeat_timeout().unwrap_or(3600).unsigned_abs().into()),
+            })
+        };
+        Ok(reply.lifecycle_hooks().iter().filter_map(ours).collect())
     }
 
     pub async fn heartbeat(&self, instance: &InstanceId, hooks: &Hooks) -> Result<()> {
@@ -48,21 +50,32 @@ impl Aws {
         Ok(())
     }
 
-    pub async fn complete_hooks(&self, instance: &InstanceId, hooks: &Hooks, go_on: bool) -> Result<()> {
+    pub async fn complete_hooks(&self, instance: &InstanceId, hooks: &Hooks, result: HookResult) -> Result<()> {
         for name in &hooks.names {
             let request = self
                 .autoscaling()
                 .complete_lifecycle_action()
                 .auto_scaling_group_name(&hooks.group)
                 .lifecycle_hook_name(name);
-            let request = request.instance_id(instance.as_str()).lifecycle_action_result(if go_on {
-                "CONTINUE"
-            } else {
-                "ABANDON"
-            });
+            let request = request.instance_id(instance.as_str()).lifecycle_action_result(result.to_string());
             unless_over(self.call("CompleteLifecycleAction", || request.clone().send()).await)?;
         }
         Ok(())
+    }
+}
+
+fn state(name: &str) -> LifecycleState {
+    match name {
+        "Pending" => LifecycleState::Pending,
+        "Pending:Wait" => LifecycleState::PendingWait,
+        "Pending:Proceed" => LifecycleState::PendingProceed,
+        "InService" => LifecycleState::InService,
+        "Terminating" => LifecycleState::Terminating,
+        "Terminating:Wait" => LifecycleState::TerminatingWait,
+        "Terminating:Proceed" | "Terminating:Retained" => LifecycleState::TerminatingProceed,
+        "Warmed:Pending:Wait" => LifecycleState::WarmedPendingWait,
+        "Warmed:Terminating:Wait" => LifecycleState::WarmedTerminatingWait,
+        _ => LifecycleState::Other,
     }
 }
 

@@ -45,6 +45,15 @@ impl Aws {
         self.retry(action, &[Fault::Throttled], send).await
     }
 
+    /// For a call that is safe only at this moment, so that even a throttled one must not be repeated later.
+    pub(super) async fn call_now<T, E, F>(&self, action: &'static str, send: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Sent<T, E>>,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        self.retry(action, &[], send).await
+    }
+
     async fn retry<T, E, F>(&self, action: &'static str, on: &[Fault], send: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Sent<T, E>>,
@@ -67,15 +76,16 @@ impl Aws {
 }
 
 /// All of a listing. `page` takes a token, and gives its items and the next token. An empty page need not be the last.
-pub(super) async fn pages<T, F>(page: impl Fn(Option<String>) -> F) -> Result<Vec<T>>
+pub(super) async fn pages<T, Token, F>(page: impl Fn(Option<Token>) -> F) -> Result<Vec<T>>
 where
-    F: Future<Output = Result<(Vec<T>, Option<String>)>>,
+    Token: Default + PartialEq,
+    F: Future<Output = Result<(Vec<T>, Option<Token>)>>,
 {
     let (mut all, mut token) = (Vec::new(), None);
     loop {
         let (items, next) = page(token).await?;
         all.extend(items);
-        token = next.filter(|token| !token.is_empty());
+        token = next.filter(|token| *token != Token::default());
         if token.is_none() {
             return Ok(all);
         }

@@ -7,10 +7,11 @@ use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes, Put, TransactWriteItem};
 
 use super::Aws;
-use crate::model::{Error, Result};
+use super::call::pages;
+use crate::model::{Error, Result, Time};
 
 /// DynamoDB's limit for a batch of reads.
-pub const MOST_KEYS: usize = 100;
+pub const MAX_KEYS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
@@ -32,10 +33,12 @@ pub struct Item {
     pub format: u64,
     pub revision: u64,
     pub body: String,
+    /// When DynamoDB may delete it. It is not read back.
+    pub expires: Option<Time>,
 }
 
 impl Aws {
-    /// Those of at most [`MOST_KEYS`] items that exist. A busy table may leave some of them for another call.
+    /// Those of at most [`MAX_KEYS`] items that exist. A busy table may leave some of them for another call.
     pub async fn get_items(&self, table: &str, keys: &[Key]) -> Result<Vec<Item>> {
         let keys = KeysAndAttributes::builder()
             .consistent_read(true)
@@ -60,15 +63,12 @@ impl Aws {
         let request =
             self.dynamodb().query().table_name(table).consistent_read(true).key_condition_expression("pk = :pk");
         let request = request.expression_attribute_values(":pk", AttributeValue::S(partition.to_owned()));
-        let (mut items, mut start) = (Vec::new(), None);
-        loop {
-            let page = self.call("Query", || request.clone().set_exclusive_start_key(start.clone()).send()).await?;
-            items.extend(page.items().iter().map(item));
-            start = page.last_evaluated_key.filter(|key| !key.is_empty());
-            if start.is_none() {
-                return items.into_iter().collect();
-            }
-        }
+        let page = |start| async {
+            let request = request.clone().set_exclusive_start_key(start);
+            let page = self.call("Query", || request.clone().send()).await?;
+            Ok((page.items().iter().map(item).collect::<Result<_>>()?, page.last_evaluated_key))
+        };
+        pages(page).await
     }
 
     /// Writes each item as the revision after its own, or fails with `Conflict` and writes none.
@@ -105,6 +105,10 @@ fn put(table: &str, item: Item) -> Put {
         .item("format", number(item.format))
         .item("revision", number(item.revision + 1))
         .item("body", AttributeValue::S(item.body));
+    let put = match item.expires {
+        Some(time) => put.item("expires", number(time.0 / 1000)),
+        None => put,
+    };
     let put = match item.revision {
         0 => put.condition_expression("attribute_not_exists(pk)"),
         read => put
@@ -120,7 +124,7 @@ fn item(attributes: &HashMap<String, AttributeValue>) -> Result<Item> {
     let number = |name: &str| attributes.get(name)?.as_n().ok()?.parse().ok();
     let read = || {
         let key = Key { partition: text("pk")?, sort: text("sk")? };
-        Some(Item { key, format: number("format")?, revision: number("revision")?, body: text("body")? })
+        Some(Item { key, format: number("format")?, revision: number("revision")?, body: text("body")?, expires: None })
     };
     read().ok_or_else(|| Error::Ledger(format!("the item {:?} {:?} is not one of ours", text("pk"), text("sk"))))
 }

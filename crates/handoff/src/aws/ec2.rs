@@ -6,6 +6,18 @@ use super::Aws;
 use crate::model::tags::Tags;
 use crate::model::{Attachment, InstanceId, Resource, Result, Slot, VolumeId};
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Manner {
+    Plain,
+    Forced,
+}
+
+impl Manner {
+    fn flag(self) -> Option<bool> {
+        (self == Self::Forced).then_some(true)
+    }
+}
+
 impl Aws {
     pub async fn attach(&self, volume: &VolumeId, slot: &Slot) -> Result<()> {
         let request = self
@@ -17,16 +29,16 @@ impl Aws {
         self.call_once("AttachVolume", || request.clone().send()).await.map(drop)
     }
 
-    /// Always names the instance, so that a late retry cannot hit the volume's next holder. That the volume is
-    /// not attached there is no error.
-    pub async fn detach(&self, volume: &VolumeId, instance: &InstanceId, force: bool) -> Result<()> {
+    /// Always names the instance, so that a late retry cannot hit the volume's next instance. That the volume is
+    /// not attached there is no error. It is never retried here, since the proof of release goes stale.
+    pub async fn detach(&self, volume: &VolumeId, instance: &InstanceId, manner: Manner) -> Result<()> {
         let request = self
             .ec2()
             .detach_volume()
             .volume_id(volume.as_str())
             .instance_id(instance.as_str())
-            .set_force(force.then_some(true));
-        match self.call_once("DetachVolume", || request.clone().send()).await {
+            .set_force(manner.flag());
+        match self.call_now("DetachVolume", || request.clone().send()).await {
             Err(error) if !error.is("IncorrectState") && !error.is("InvalidAttachment.NotFound") => Err(error),
             _ => Ok(()),
         }
@@ -45,8 +57,8 @@ impl Aws {
         self.call("ModifyInstanceAttribute", || request.clone().send()).await.map(drop)
     }
 
-    pub async fn stop_instance(&self, id: &InstanceId, force: bool) -> Result<()> {
-        let request = self.ec2().stop_instances().instance_ids(id.as_str()).set_force(force.then_some(true));
+    pub async fn stop_instance(&self, id: &InstanceId, manner: Manner) -> Result<()> {
+        let request = self.ec2().stop_instances().instance_ids(id.as_str()).set_force(manner.flag());
         self.call("StopInstances", || request.clone().send()).await.map(drop)
     }
 

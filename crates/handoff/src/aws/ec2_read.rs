@@ -8,15 +8,17 @@ use aws_sdk_ec2::types as sdk;
 use super::call::pages;
 use super::{Aws, time};
 use crate::model::tags::{GROUP, Tags};
-use crate::model::{Attachment, Device, Instance, InstanceId, InstanceType, Link, Result, Volume, VolumeId};
+use crate::model::{
+    Attachment, Device, Instance, InstanceId, InstanceType, Link, Power, Result, Volume, VolumeId, VolumeState,
+};
 
 /// EC2 takes 200 filter values in a call.
-pub(super) const MOST_VALUES: usize = 200;
+pub(super) const MAX_VALUES: usize = 200;
 
 impl Aws {
     pub async fn volumes(&self, ids: &BTreeSet<VolumeId>) -> Result<BTreeMap<VolumeId, Volume>> {
         let mut found = BTreeMap::new();
-        for ids in ids.iter().collect::<Vec<_>>().chunks(MOST_VALUES) {
+        for ids in ids.iter().collect::<Vec<_>>().chunks(MAX_VALUES) {
             found.extend(self.volumes_by(vec![filter("volume-id", ids)]).await?);
         }
         Ok(found)
@@ -43,7 +45,7 @@ impl Aws {
 
     pub async fn instances(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Instance>> {
         let mut found = BTreeMap::new();
-        for ids in ids.iter().collect::<Vec<_>>().chunks(MOST_VALUES) {
+        for ids in ids.iter().collect::<Vec<_>>().chunks(MAX_VALUES) {
             found.extend(self.instances_by(vec![filter("instance-id", ids)]).await?);
         }
         Ok(found)
@@ -78,7 +80,7 @@ impl Aws {
         Ok(InstanceType {
             xen: info.hypervisor() == Some(&sdk::InstanceTypeHypervisor::Xen),
             instance_store: info.instance_storage_supported().unwrap_or(true),
-            most_volumes: ebs.and_then(|ebs| usize::try_from(ebs.maximum_ebs_attachments()?).ok()),
+            max_volumes: ebs.and_then(|ebs| usize::try_from(ebs.maximum_ebs_attachments()?).ok()),
             shared_slots: info.hypervisor() != Some(&sdk::InstanceTypeHypervisor::Xen)
                 && ebs.and_then(sdk::EbsInfo::attachment_limit_type) == Some(&sdk::AttachmentLimitType::Shared),
         })
@@ -168,7 +170,7 @@ fn volume(seen: &sdk::Volume) -> Option<Volume> {
     Some(Volume {
         id,
         zone: seen.availability_zone()?.to_owned(),
-        state: seen.state()?.as_str().to_owned(),
+        state: seen.state()?.as_str().parse().unwrap_or(VolumeState::Error),
         bytes: u64::from(seen.size()?.unsigned_abs()) << 30,
         kind: kind.to_owned(),
         iops: seen.iops(),
@@ -213,7 +215,7 @@ fn instance(seen: &sdk::Instance) -> Option<Instance> {
         launched: seen.launch_time().map(time).unwrap_or_default(),
         kind: seen.instance_type()?.as_str().to_owned(),
         windows: seen.platform().is_some_and(|platform| platform.as_str().eq_ignore_ascii_case("windows")),
-        hibernated: power != crate::model::Power::Running
+        hibernated: power != Power::Running
             && reason.and_then(sdk::StateReason::code).is_some_and(|code| code.contains("Hibernat")),
         root: seen
             .root_device_name()

@@ -16,7 +16,7 @@ impl Aws {
     /// With exactly this value, or with any.
     pub async fn volumes_tagged(&self, key: &str, value: Option<&str>) -> Result<Vec<VolumeId>> {
         let found = self.volumes_by(vec![tag_filter(key, value)]).await?.into_values();
-        let alive = found.filter(|volume| !volume.state.starts_with("delet"));
+        let alive = found.filter(|volume| !volume.is_deleted());
         Ok(alive.filter(|volume| is(volume.tags.0.get(key), value)).map(|volume| volume.id).collect())
     }
 
@@ -35,7 +35,7 @@ fn tag_filter(key: &str, value: Option<&str>) -> aws_sdk_ec2::types::Filter {
     }
 }
 
-/// The filter is loose.
+/// The filter also matches longer values.
 fn is(theirs: Option<&String>, wanted: Option<&str>) -> bool {
     theirs.is_some_and(|theirs| wanted.is_none_or(|wanted| theirs.trim() == wanted))
 }

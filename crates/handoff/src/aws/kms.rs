@@ -5,6 +5,15 @@ use aws_sdk_kms::types::{DataKeySpec, KeyManagerType, KeyState};
 use super::Aws;
 use crate::model::{Error, Fault, Result};
 
+pub enum KeyStanding {
+    /// Everyone in the account may use it.
+    AwsManaged,
+    /// The stack's roles were given it. Its own policy must allow them too.
+    Granted,
+    /// With the reason and the fix, as a clause.
+    Unusable(String),
+}
+
 impl Aws {
     /// Why the key is of no use, if so. `granted` are the keys that the stack's roles were given.
     pub async fn key_problem(&self, key: &str, granted: &[String]) -> Result<Option<String>> {
@@ -16,8 +25,9 @@ impl Aws {
             _ => Err(error),
         };
         match self.key_standing(key, granted).await {
-            Ok(Ok(true)) => {}
-            Ok(standing) => return Ok(standing.err()),
+            Ok(KeyStanding::Granted) => {}
+            Ok(KeyStanding::AwsManaged) => return Ok(None),
+            Ok(KeyStanding::Unusable(why)) => return Ok(Some(why)),
             Err(error) => return refused(error),
         }
         let trial = kms.generate_data_key_without_plaintext().key_id(key).key_spec(DataKeySpec::Aes256).dry_run(true);
@@ -27,22 +37,25 @@ impl Aws {
         }
     }
 
-    /// What is the same whoever asks: why the key is of no use, or else whether its own policy has a say too.
-    pub async fn key_standing(&self, key: &str, granted: &[String]) -> Result<Result<bool, String>> {
+    /// As much about a key as does not depend on who asks.
+    pub async fn key_standing(&self, key: &str, granted: &[String]) -> Result<KeyStanding> {
         let kms = aws_sdk_kms::Client::new(&self.config);
         let metadata = self.call("DescribeKey", || kms.describe_key().key_id(key).send()).await?.key_metadata;
         let state = metadata.as_ref().and_then(|metadata| metadata.key_state());
         Ok(if state != Some(&KeyState::Enabled) {
-            Err(format!("its key {key} is {}. Enable the key", state.map_or("unknown", KeyState::as_str)))
+            KeyStanding::Unusable(format!(
+                "its key {key} is {}. Enable the key",
+                state.map_or("unknown", KeyState::as_str)
+            ))
         } else if metadata.as_ref().and_then(|metadata| metadata.key_manager()) == Some(&KeyManagerType::Aws) {
-            Ok(false)
+            KeyStanding::AwsManaged
         } else if granted
             .iter()
             .any(|granted| Some(granted) == metadata.as_ref().and_then(|metadata| metadata.arn.as_ref()))
         {
-            Ok(true)
+            KeyStanding::Granted
         } else {
-            Err(format!("its key {key} is not in the stack's KmsKeyArns parameter. Add it there"))
+            KeyStanding::Unusable(format!("its key {key} is not in the stack's KmsKeyArns parameter. Add it there"))
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod autoscaling;
 mod call;
+#[cfg(feature = "cli")]
 mod cloudformation;
 mod dynamodb;
 mod ec2;
@@ -9,7 +10,9 @@ mod ec2_read;
 mod ec2_tagged;
 mod kms;
 mod publish;
+#[cfg(feature = "cli")]
 mod scaling_groups;
+#[cfg(feature = "cli")]
 mod scratch;
 mod sfn;
 mod snapshots;
@@ -22,12 +25,15 @@ use aws_config::SdkConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 
-pub use dynamodb::{Item, Key, MOST_KEYS};
+use crate::model::{Time, seconds};
+
+pub use dynamodb::{Item, Key, MAX_KEYS};
+pub use ec2::Manner;
+pub use kms::KeyStanding;
+#[cfg(feature = "cli")]
 pub use scratch::Launch;
 pub use sfn::{Status, execution_arn};
 pub use ssm::Invocation;
-
-use crate::model::{Time, seconds};
 
 /// The clients, the clock and the source of jitter. A test injects all three through `config` and `seed`.
 pub struct Aws {

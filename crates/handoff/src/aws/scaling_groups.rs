@@ -3,36 +3,20 @@
 use aws_sdk_autoscaling::types as sdk;
 
 use super::Aws;
+use super::call::pages;
 use crate::model::tags::Tags;
-use crate::model::{HOOK_PREFIX, LifecycleHook, Result, ScalingGroup, seconds};
+use crate::model::{Result, ScalingGroup};
 
 impl Aws {
     /// All of the region's, without their hooks.
     pub async fn scaling_groups(&self) -> Result<Vec<ScalingGroup>> {
         let request = self.autoscaling().describe_auto_scaling_groups().max_records(100);
-        let (mut found, mut token) = (Vec::new(), None);
-        loop {
-            let send = || request.clone().set_next_token(token.clone()).send();
-            let page = self.call("DescribeAutoScalingGroups", send).await?;
-            found.extend(page.auto_scaling_groups().iter().filter_map(group));
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(found);
-            }
-        }
-    }
-
-    pub async fn our_hooks(&self, group: &str) -> Result<Vec<LifecycleHook>> {
-        let request = self.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(group);
-        let reply = self.call("DescribeLifecycleHooks", || request.clone().send()).await?;
-        let ours = |hook: &sdk::LifecycleHook| {
-            Some(LifecycleHook {
-                name: hook.lifecycle_hook_name().filter(|name| name.starts_with(HOOK_PREFIX))?.to_owned(),
-                launching: hook.lifecycle_transition()? == "autoscaling:EC2_INSTANCE_LAUNCHING",
-                timeout: seconds(hook.heartbeat_timeout().unwrap_or(3600).unsigned_abs().into()),
-            })
+        let page = |token| async {
+            let request = request.clone().set_next_token(token);
+            let page = self.call("DescribeAutoScalingGroups", || request.clone().send()).await?;
+            Ok((page.auto_scaling_groups().iter().filter_map(group).collect(), page.next_token))
         };
-        Ok(reply.lifecycle_hooks().iter().filter_map(ours).collect())
+        pages(page).await
     }
 }
 

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use aws_sdk_ec2::types as sdk;
 
 use super::Aws;
+use super::call::pages;
 use super::ec2::tagging;
 use super::ec2_read::{filter, tags};
 use crate::model::tags::{TEMPORARY, Tags};
-use crate::model::{Error, Recipe, Result, RunId, Snapshot, SnapshotId, Volume, VolumeId};
+use crate::model::{Error, Recipe, Result, RunId, Snapshot, SnapshotId, SnapshotState, Volume, VolumeId};
 
 impl Aws {
     /// By id, since a filter would search every public snapshot too.
@@ -22,14 +23,14 @@ impl Aws {
 
     pub async fn marked_snapshots(&self, marks: &[&String]) -> Result<Vec<Snapshot>> {
         let mut found = Vec::new();
-        for marks in marks.chunks(super::ec2_read::MOST_VALUES) {
+        for marks in marks.chunks(super::ec2_read::MAX_VALUES) {
             let request = self.ec2().describe_snapshots().owner_ids("self").filters(marked(marks)).max_results(1000);
             let page = |token| async {
                 let request = request.clone().set_next_token(token);
                 let page = self.call("DescribeSnapshots", || request.clone().send()).await?;
                 Ok((page.snapshots().iter().filter_map(snapshot).collect(), page.next_token))
             };
-            found.extend(super::call::pages(page).await?);
+            found.extend(pages(page).await?);
         }
         Ok(found)
     }
@@ -111,7 +112,11 @@ fn snapshot(seen: &sdk::Snapshot) -> Option<Snapshot> {
     Some(Snapshot {
         id: seen.snapshot_id()?.parse().ok()?,
         volume: seen.volume_id().unwrap_or_default().to_owned(),
-        state: if archived { "archived" } else { seen.state()?.as_str() }.to_owned(),
+        state: if archived {
+            SnapshotState::Archived
+        } else {
+            seen.state()?.as_str().parse().unwrap_or(SnapshotState::Error)
+        },
         bytes: u64::from(seen.volume_size()?.unsigned_abs()) << 30,
         key: seen.kms_key_id().filter(|key| !key.is_empty()).map(str::to_owned),
         tags: tags(seen.tags()),

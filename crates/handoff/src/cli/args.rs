@@ -9,7 +9,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::model::typed::OrNone;
 use crate::model::{
-    Device, Format, InstanceId, MountPoint, Rate, Remedy, Request, Rung, Services, Span, VolumeId, Wish,
+    Device, Format, InstanceId, MountPoint, MoveRequest, PlanId, Rate, Remedy, Request, Rung, Services, Span, VolumeId,
 };
 
 const AFTER_HELP: &str = "\
@@ -254,15 +254,15 @@ pub struct Placing {
 }
 
 impl Placing {
-    pub fn wish(&self, volume: VolumeId, to: Option<InstanceId>) -> Wish {
+    pub fn entry(&self, volume: VolumeId, to: Option<InstanceId>) -> MoveRequest {
         let named = self.services.iter().flat_map(|services| services.0.clone()).collect();
-        Wish {
+        MoveRequest {
             mount: self.mount.clone(),
             services: (!self.services.is_empty()).then_some(Services(named)),
             device: self.device.clone(),
             format: self.format,
             read_only: self.read_only,
-            ..Wish::new(volume, to)
+            ..MoveRequest::new(volume, to)
         }
     }
 }
@@ -292,7 +292,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn request(&self, moves: Vec<Wish>) -> Request {
+    pub fn request(&self, moves: Vec<MoveRequest>) -> Request {
         self.over(Request { moves, ..Request::default() })
     }
 
@@ -305,6 +305,7 @@ impl Options {
             start_timeout: self.start_timeout.or(request.start_timeout),
             cross_zone: self.cross_zone.then_some(true).or(request.cross_zone),
             initialization_rate: self.initialization_rate.or(request.initialization_rate),
+            plan: self.going.plan.clone().or(request.plan),
             dry_run: self.going.dry_run || request.dry_run,
             ..request
         }
@@ -316,6 +317,9 @@ pub struct Going {
     /// Report the plan and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Act only if the plan is still the one that a dry run gave this id
+    #[arg(long, value_name = "ID")]
+    pub plan: Option<PlanId>,
     /// On a terminal, do not show the plan and ask first
     #[arg(long, short)]
     pub yes: bool,

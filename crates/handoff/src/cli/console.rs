@@ -61,8 +61,11 @@ impl Console {
     #[cfg(unix)]
     pub fn listen(&self, any_end: bool) {
         use tokio::signal::unix::{SignalKind, signal};
-        let ends = [SignalKind::terminate(), SignalKind::hangup()].into_iter().filter(|_| any_end);
-        for mut signals in ends.chain([SignalKind::interrupt()]).flat_map(signal) {
+        let mut kinds = vec![SignalKind::interrupt()];
+        if any_end {
+            kinds.extend([SignalKind::terminate(), SignalKind::hangup()]);
+        }
+        for mut signals in kinds.into_iter().flat_map(signal) {
             let interrupt = self.interrupt.clone();
             tokio::spawn(async move {
                 while signals.recv().await.is_some() {
@@ -133,9 +136,9 @@ impl Console {
         read.is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
     }
 
-    pub async fn read_all(&self) -> std::io::Result<Vec<u8>> {
+    pub async fn read_up_to(&self, limit: u64) -> std::io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.input.lock().await.read_to_end(&mut bytes).await?;
+        self.input.lock().await.as_mut().take(limit).read_to_end(&mut bytes).await?;
         Ok(bytes)
     }
 

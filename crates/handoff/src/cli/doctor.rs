@@ -1,4 +1,4 @@
-//! `doctor`: gathers what `decide::doctor` judges. Its only command to a guest is `inspect`.
+//! `doctor`: gathers what `crate::doctor` judges. Its only command to a guest is `inspect`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,11 +7,12 @@ use serde::Serialize;
 
 use super::guests;
 use super::session::{Answer, Session, explain};
-use crate::aws::Aws;
-use crate::decide::doctor::{Exam, Finding, Severity};
+use crate::aws::{Aws, KeyStanding};
+use crate::doctor::{Exam, Finding, Severity};
 use crate::model::{Details, Facts, Fault, InstanceId, Outcome, Question, Result, ScalingGroup, Survey};
-use crate::ops::{Stack, survey};
-use crate::protocol::{read_reply, write_question};
+use crate::ops::delivery::Output;
+use crate::ops::{Stack, observe, survey};
+use crate::protocol::write_question;
 
 /// SendCommand allows only a few calls a second, and runs need them more.
 const AT_ONCE: usize = 4;
@@ -67,23 +68,23 @@ pub async fn run(session: &Session<'_>, group: Option<&str>) -> Answer<u8> {
 }
 
 async fn details(aws: &Aws, stack: &Stack, survey: &Survey, findings: &mut Vec<Finding>) -> Result<Details> {
-    let (cloud, mut details) = (&survey.cloud, Details::default());
-    for kind in cloud.instances.values().map(|instance| &instance.kind).collect::<BTreeSet<_>>() {
-        details.types.insert(kind.clone(), aws.instance_type(kind).await?);
-    }
-    for key in cloud.volumes.values().filter_map(|volume| volume.key.as_ref()).collect::<BTreeSet<_>>() {
-        let users = cloud.volumes.values().filter(|volume| volume.key.as_ref() == Some(key));
-        match aws.key_standing(key, &stack.kms_keys).await {
-            Ok(Ok(_)) => {}
-            Ok(Err(why)) => details.bad_keys.extend(users.map(|volume| (volume.id.clone(), why.clone()))),
+    let cloud = &survey.cloud;
+    let mut details =
+        Details { types: observe::instance_types(aws, cloud.instances.values()).await?, ..Details::default() };
+    for (key, users) in observe::by_key(cloud.volumes.values()) {
+        let why = match aws.key_standing(&key, &stack.kms_keys).await {
+            Ok(KeyStanding::AwsManaged | KeyStanding::Granted) => continue,
+            Ok(KeyStanding::Unusable(why)) => why,
             Err(error) if error.fault() == Some(Fault::Rejected) => {
-                let why =
-                    format!("its key {key} cannot be used ({error}). Restore the data to a volume with a key that can");
-                details.bad_keys.extend(users.map(|volume| (volume.id.clone(), why.clone())));
+                format!("its key {key} cannot be used ({error}). Restore the data to a volume with a key that can")
             }
             // That the caller may not see a key says nothing about the stack.
-            Err(error) => findings.push(Finding::unchecked(key, "state", &explain(&error))),
-        }
+            Err(error) => {
+                findings.push(Finding::unchecked(&key, "state", &explain(&error)));
+                continue;
+            }
+        };
+        details.bad_keys.extend(users.into_iter().map(|id| (id, why.clone())));
     }
     Ok(details)
 }
@@ -102,10 +103,7 @@ async fn scaling(aws: &Aws, stack: &Stack, survey: &Survey, group: Option<&str>)
 
 async fn inspect(aws: &Aws, stack: &Stack, id: &InstanceId, question: &Question) -> Result<Result<Facts, String>> {
     let sent = aws.send_command(id, &stack.inspect, &write_question(question), "ebs-handoff doctor").await;
-    let read = |(output, how): (String, String)| {
-        read_reply(&output).ok_or_else(|| format!("a command ended with no answer ({how})"))
-    };
-    Ok(guests::answer(aws, id, sent).await?.and_then(read))
+    Ok(guests::answer(aws, id, sent).await?.and_then(Output::facts).map_err(|miss| miss.to_string()))
 }
 
 fn in_words(session: &Session<'_>, diagnosis: &Diagnosis) {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::follow::Progress;
 use super::session::{Answer, Session};
-use super::{names, refusal, submit};
+use super::{names, submit};
 use crate::aws::Aws;
-use crate::decide::checks::not_found;
 use crate::model::tags::{GROUP, Tags};
-use crate::model::{Action, Code, Job, Outcome, Reason, Report, Resource, Result, Step, Unguarding, bad_request};
+use crate::model::{ActionKind, Code, Job, Outcome, Reason, Report, Resource, Result, Step, Unguarding, bad_request};
+use crate::plan::checks::not_found;
 
 pub async fn enroll(session: &Session<'_>, group: &str, texts: &[String]) -> Answer<u8> {
     let ids = names::resources(session.aws, texts).await?;
@@ -25,7 +25,7 @@ pub async fn unenroll(session: &Session<'_>, texts: &[String], dry_run: bool) ->
 async fn add_tags(aws: &Aws, group: &str, ids: &[Resource]) -> Result<Report> {
     let group = group.trim();
     if group.is_empty() || group.chars().count() > 256 || group.chars().any(char::is_control) {
-        return Ok(refusal(vec![bad_request("--group needs a name of 1 to 256 printable characters")]));
+        return Ok(Report::refusal(vec![bad_request("--group needs a name of 1 to 256 printable characters")]));
     }
     let (tags, mut reasons) = look_up(aws, ids).await?;
     for (id, theirs) in tags.iter().filter_map(|(id, tags)| Some((id, tags.group().filter(|theirs| *theirs != group)?)))
@@ -36,14 +36,17 @@ async fn add_tags(aws: &Aws, group: &str, ids: &[Resource]) -> Result<Report> {
         );
     }
     if !reasons.is_empty() {
-        return Ok(refusal(reasons));
+        return Ok(Report::refusal(reasons));
     }
     let new: Vec<Resource> = tags.into_iter().filter(|(_, tags)| tags.group().is_none()).map(|(id, _)| id).collect();
     let mut report = Report::new(Outcome::Unchanged, Vec::new());
     if !new.is_empty() {
         aws.tag(&new, GROUP, group).await?;
         report.outcome = Outcome::Done;
-        report.steps = new.iter().map(|id| action(Step::Prepare, format!("enrol {id} in the group {group}"))).collect();
+        report.steps = new
+            .iter()
+            .map(|id| Step::Prepare.action(ActionKind::Enroll, id, format!("enrol {id} in the group {group}")))
+            .collect();
         report.warnings = terraform_traps(&new);
     }
     Ok(report)
@@ -71,7 +74,7 @@ async fn remove_tags(
     let aws = session.aws;
     let (tags, reasons) = look_up(aws, ids).await?;
     if !reasons.is_empty() {
-        return Ok(refusal(reasons));
+        return Ok(Report::refusal(reasons));
     }
     let enrolled: Vec<Resource> =
         tags.into_iter().filter(|(_, tags)| tags.group().is_some()).map(|(id, _)| id).collect();
@@ -80,8 +83,12 @@ async fn remove_tags(
     }
     let mut report =
         submit::submit(session, &Job::Unguard(Unguarding { unguard: enrolled.clone(), dry_run }), progress).await?;
-    if report.outcome.exit_code() == 0 {
-        report.steps.extend(enrolled.iter().map(|id| action(Step::Finish, format!("remove the group tag from {id}"))));
+    if !report.outcome.is_failure() {
+        report.steps.extend(
+            enrolled
+                .iter()
+                .map(|id| Step::Finish.action(ActionKind::Unenroll, id, format!("remove the group tag from {id}"))),
+        );
         if !dry_run {
             aws.untag(&enrolled, GROUP).await?;
             report.outcome = Outcome::Done;
@@ -104,8 +111,4 @@ async fn look_up(aws: &Aws, ids: &[Resource]) -> Result<(BTreeMap<Resource, Tags
     }
     let unknown = ids.iter().filter(|id| !tags.contains_key(id)).map(not_found).collect();
     Ok((tags, unknown))
-}
-
-fn action(step: Step, action: String) -> Action {
-    Action { step, action, at_ms: None, failed: false }
 }

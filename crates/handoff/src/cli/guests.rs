@@ -2,30 +2,26 @@
 
 use std::time::Duration;
 
-use crate::aws::{Aws, Invocation};
+use crate::aws::Aws;
 use crate::model::{InstanceId, Result, minutes, seconds};
+use crate::ops::delivery::{self, Miss, Output, Progress};
 
-/// SSM gives up on a delivery after 30 seconds.
-const DELIVERY: Duration = seconds(35);
 const PATIENCE: Duration = minutes(5);
 
-/// What a command printed and how it ended, or why there is no answer, as a clause.
-pub async fn answer(aws: &Aws, id: &InstanceId, sent: Result<String>) -> Result<Result<(String, String), String>> {
+/// `sent` is the result of SendCommand.
+pub async fn answer(aws: &Aws, id: &InstanceId, sent: Result<String>) -> Result<Result<Output, Miss>> {
     let command = match sent {
-        Err(error) if error.is("InvalidInstanceId") => {
-            return Ok(Err("it has no SSM agent that Systems Manager can reach".into()));
-        }
-        sent => sent?,
+        Ok(command) => command,
+        Err(error) => return Miss::from_error(error).map(Err),
     };
     let began = aws.now();
     loop {
         tokio::time::sleep(seconds(1)).await;
         let waited = aws.now().since(began);
-        return Ok(match aws.invocation(id, &command).await? {
-            Invocation::Ended { output, how } => Ok((output, how)),
-            Invocation::Undelivered if waited > DELIVERY => Err("its SSM agent does not take commands".into()),
-            Invocation::Running if waited > PATIENCE => Err("it took a command and never answered".into()),
-            Invocation::Undelivered | Invocation::Running => continue,
-        });
+        match delivery::progress(aws.invocation(id, &command).await?, waited, waited > PATIENCE) {
+            Progress::Unfinished => {}
+            Progress::Ended(output) => return Ok(Ok(output)),
+            Progress::Missed(miss) => return Ok(Err(miss)),
+        }
     }
 }

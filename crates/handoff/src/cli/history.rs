@@ -6,8 +6,9 @@ use serde::Serialize;
 use super::follow::{self, Progress};
 use super::names;
 use super::session::{Answer, Session};
-use crate::model::{Action, Job, Leases, Owned, Report, Result, Run, RunId, VolumeId, VolumeRecord, add_new, list};
+use crate::model::{Action, Job, Owned, Report, RunId, VolumeId, VolumeRecord, add_new, list};
 use crate::ops::ledger;
+use crate::run::Run;
 
 #[derive(Serialize)]
 struct History {
@@ -26,15 +27,16 @@ struct Entry {
     /// `None` until it has ended.
     report: Option<Report>,
     /// The recovery that has taken it over.
-    heir: Option<RunId>,
+    #[serde(rename = "heir")]
+    recovered_by: Option<RunId>,
 }
 
 pub async fn run(session: &Session<'_>, text: &str, last: usize) -> Answer<u8> {
     let (aws, table) = (session.aws, &session.stack().await?.table);
     let volume = names::volume(session, text).await?;
-    let VolumeRecord { runs: mut ids, lease, .. } = record(session, &volume).await?;
+    let VolumeRecord { runs: mut ids, lease, .. } = session.record(&volume).await?;
     if ids.is_empty() && lease.is_none() && aws.volumes(&[volume.clone()].into()).await?.is_empty() {
-        return Err(crate::decide::checks::not_found(&volume).into());
+        return Err(crate::plan::checks::not_found(&volume).into());
     }
     add_new(&mut ids, lease);
     let latest = &ids[ids.len().saturating_sub(last)..];
@@ -44,34 +46,29 @@ pub async fn run(session: &Session<'_>, text: &str, last: usize) -> Answer<u8> {
     Ok(0)
 }
 
-pub async fn record(session: &Session<'_>, volume: &VolumeId) -> Result<VolumeRecord> {
-    let of = Leases { volumes: [volume.clone()].into(), ..Leases::default() };
-    Ok(ledger::records(session.aws, &session.stack().await?.table, &of).await?.volume(volume))
-}
-
 fn entry(run: Run) -> Entry {
     Entry {
         run: run.id(),
         began: run.began.to_string(),
         purpose: run.job.as_ref().map_or(String::new(), purpose),
         execution: run.execution.arn,
-        steps: run.done,
+        steps: run.history,
         report: run.report,
-        heir: run.heir,
+        recovered_by: run.recovered_by,
     }
 }
 
 fn purpose(job: &Job) -> String {
     match job {
         Job::Handoff(request) | Job::Owned(Owned { request, .. }) => {
-            list(request.moves.iter().map(|wish| match &wish.to.0 {
-                Some(to) => format!("move {} to {to}", wish.volume),
-                None => format!("detach {}", wish.volume),
+            list(request.moves.iter().map(|entry| match &entry.to.0 {
+                Some(to) => format!("move {} to {to}", entry.volume),
+                None => format!("detach {}", entry.volume),
             }))
         }
         Job::Recover(recovery) => format!("recover an unfinished run ({})", recovery.way),
         Job::Unguard(unguarding) => format!("remove the guards of {}", list(&unguarding.unguard)),
-        Job::Duty(duty) => duty.to_string(),
+        Job::Auto(job) => job.to_string(),
     }
 }
 
@@ -86,9 +83,9 @@ fn in_words(session: &Session<'_>, history: &History) {
         }
         console.say(&format!("{}  {}\nasked to {}", entry.began, entry.run, entry.purpose));
         Progress::new(session).steps(&entry.steps);
-        match (&entry.report, &entry.heir) {
+        match (&entry.report, &entry.recovered_by) {
             (Some(report), _) => console.say(&report.summary()),
-            (None, Some(heir)) => console.say(&format!("interrupted, and taken over by {heir}")),
+            (None, Some(recovery)) => console.say(&format!("interrupted, and taken over by {recovery}")),
             (None, None) => {
                 console.print(&format!("not ended. To watch it, run:\n  {}", follow::command(session, &entry.run)))
             }

@@ -4,7 +4,7 @@ use super::args::{Detaching, Moving, Recovering};
 use super::session::{Answer, Session};
 use super::{file, names};
 use crate::aws::Aws;
-use crate::model::{InstanceId, Job, Recovery, Subject, Wish};
+use crate::model::{InstanceId, Job, MoveRequest, Recovery, Subject};
 
 pub async fn moving(session: &Session<'_>, asked: &Moving) -> Answer<Job> {
     if let Some(path) = &asked.file {
@@ -14,21 +14,23 @@ pub async fn moving(session: &Session<'_>, asked: &Moving) -> Answer<Job> {
     let volumes = names::volumes(session, &asked.volumes).await?;
     let to = names::place(aws, asked.to.as_deref().unwrap_or_default()).await?;
     let from = source(aws, asked.from.as_deref()).await?;
-    let wish = |volume| Wish { from: from.clone(), ..asked.placing.wish(volume, to.0.clone()) };
-    Ok(Job::Handoff(asked.options.request(volumes.into_iter().map(wish).collect())))
+    let entry = |volume| MoveRequest { from: from.clone(), ..asked.placing.entry(volume, to.0.clone()) };
+    Ok(Job::Handoff(asked.options.request(volumes.into_iter().map(entry).collect())))
 }
 
 pub async fn detaching(session: &Session<'_>, asked: &Detaching) -> Answer<Job> {
     let volumes = names::volumes(session, &asked.volumes).await?;
     let from = source(session.aws, asked.from.as_deref()).await?;
-    let wish = |volume| Wish { from: from.clone(), services: asked.services.clone(), ..Wish::new(volume, None) };
-    Ok(Job::Handoff(asked.options.request(volumes.into_iter().map(wish).collect())))
+    let entry =
+        |volume| MoveRequest { from: from.clone(), services: asked.services.clone(), ..MoveRequest::new(volume, None) };
+    Ok(Job::Handoff(asked.options.request(volumes.into_iter().map(entry).collect())))
 }
 
 pub async fn recovering(session: &Session<'_>, asked: &Recovering) -> Answer<Job> {
     Ok(Job::Recover(Recovery {
         recover: Subject::Volume(names::volume(session, &asked.volume).await?),
         way: asked.way.remedy(),
+        plan: asked.going.plan.clone(),
         escalate: asked.escalate,
         dry_run: asked.going.dry_run,
     }))

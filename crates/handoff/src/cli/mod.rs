@@ -19,19 +19,14 @@ mod swap;
 
 use std::ffi::OsString;
 
+use args::{Cli, Command, Local, Remote};
 use clap::error::ErrorKind;
-
-pub use console::{Console, Terminal};
+use session::{Answer, CliError, FAILED, INTERRUPTED, Session};
 
 use crate::aws::Aws;
-use crate::model::{Outcome, Reason, Report, bad_request, request_schema};
-use crate::ops::Halt;
-use args::{Cli, Command, Local, Remote};
-use session::{Answer, Session};
+use crate::model::{Outcome, Report, bad_request, request_schema};
 
-const FAILED: u8 = 1;
-/// As a shell reports Ctrl-C.
-const INTERRUPTED: u8 = 130;
+pub use console::{Console, Terminal};
 
 pub async fn main() -> ! {
     let console = Console::of_process();
@@ -43,18 +38,18 @@ pub async fn main() -> ! {
 /// Returns the exit code. Without `aws`, it connects as the environment says and listens for signals.
 pub async fn run(arguments: Vec<OsString>, console: &Console, aws: Option<&Aws>) -> u8 {
     let json = arguments.iter().any(|argument| argument == "--json");
-    let halt = match obey(arguments, console, aws).await {
+    let error = match obey(arguments, console, aws).await {
         Ok(code) => return code,
-        Err(halt) => halt,
+        Err(error) => error,
     };
     let complain = |text: &str| console.aside(&format!("ebs-handoff: {}", text.replace('\n', " ")));
-    match halt {
-        Halt::Error(error) => {
+    match error {
+        CliError::Aws(error) => {
             complain(&session::explain(&error));
             return FAILED;
         }
-        Halt::Failed(reasons) if json => console.json(&refusal(reasons)),
-        Halt::Failed(reasons) => reasons.iter().for_each(|reason| complain(&reason.message)),
+        CliError::Refused(reasons) if json => console.json(&Report::refusal(reasons)),
+        CliError::Refused(reasons) => reasons.iter().for_each(|reason| complain(&reason.message)),
     }
     Outcome::Refused.exit_code()
 }
@@ -134,8 +129,4 @@ async fn remote(session: &Session<'_>, command: Remote) -> Answer<u8> {
         Remote::Recover(asked) => (jobs::recovering(session, &asked).await?, asked.going.yes),
     };
     submit::with_consent(session, &job, yes).await
-}
-
-fn refusal(reasons: Vec<Reason>) -> Report {
-    Report::new(Outcome::Refused, reasons)
 }

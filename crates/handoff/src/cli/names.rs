@@ -8,11 +8,13 @@ use futures::future::try_join_all;
 use super::session::{Answer, Session};
 use crate::aws::Aws;
 use crate::model::typed::OrNone;
-use crate::model::{Code, InstanceId, Resource, Result, VolumeId, Wish, add_new, bad_request, list};
+use crate::model::{Code, InstanceId, MoveRequest, Resource, Result, VolumeId, add_new, bad_request, list};
 use crate::ops::succession;
 
 /// An ambiguous name's message lists this many ids.
-const MOST_LISTED: usize = 5;
+const MAX_LISTED: usize = 5;
+/// EC2's limit for a tag's value.
+const LONGEST_TAG: usize = 256;
 
 pub async fn volume(session: &Session<'_>, text: &str) -> Answer<VolumeId> {
     resolve(text, "volume", async |name| without_originals(session, session.aws.volumes_named(name).await?).await).await
@@ -27,10 +29,10 @@ async fn without_originals(session: &Session<'_>, namesakes: Vec<VolumeId>) -> R
     if namesakes.len() < 2 {
         return Ok(namesakes);
     }
-    let mut wishes: Vec<Wish> = namesakes.into_iter().map(|id| Wish::new(id, None)).collect();
-    succession::redirect(session.aws, &session.stack().await?.table, &mut wishes).await?;
+    let mut moves: Vec<MoveRequest> = namesakes.into_iter().map(|id| MoveRequest::new(id, None)).collect();
+    succession::redirect(session.aws, &session.stack().await?.table, &mut moves).await?;
     let mut current = Vec::new();
-    add_new(&mut current, wishes.into_iter().map(|wish| wish.volume));
+    add_new(&mut current, moves.into_iter().map(|entry| entry.volume));
     Ok(current)
 }
 
@@ -63,9 +65,10 @@ where
         Err(why) => why,
     };
     let name = text.trim();
-    let mut found = if name.is_empty() { Vec::new() } else { named(name).await? };
+    let can_be_a_name = (1..=LONGEST_TAG).contains(&name.chars().count());
+    let mut found = if can_be_a_name { named(name).await? } else { Vec::new() };
     let meant_as_id =
-        name.is_empty() || ["vol-", "i-", "snap-"].iter().any(|prefix| name.to_lowercase().starts_with(prefix));
+        !can_be_a_name || ["vol-", "i-", "snap-"].iter().any(|prefix| name.to_lowercase().starts_with(prefix));
     let reason = match found.len() {
         1 => return Ok(found.remove(0)),
         0 if meant_as_id => bad_request(&not_an_id),
@@ -73,8 +76,8 @@ where
             .because(format!("No {kind} has the Name {name:?} in this account and region. Check it, or use the id.")),
         count => Code::AmbiguousName.because(format!(
             "The Name {name:?} is ambiguous: {count} have it ({}{}). Use the id.",
-            list(found.iter().take(MOST_LISTED)),
-            if count > MOST_LISTED { ", ..." } else { "" }
+            list(found.iter().take(MAX_LISTED)),
+            if count > MAX_LISTED { ", ..." } else { "" }
         )),
     };
     Err(reason.into())

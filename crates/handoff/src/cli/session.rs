@@ -15,11 +15,39 @@ use super::args::Common;
 use super::console::Console;
 use crate::aws::Aws;
 use crate::model::typed::words;
-use crate::model::{Error, Fault, Result, RunId, quoted};
-use crate::ops::{Halt, Stack};
+use crate::model::{Error, Fault, Leases, Reason, Result, RunId, VolumeId, VolumeRecord, quoted};
+use crate::ops::{Stack, ledger};
 
-/// `Halt::Failed` is a refusal of the command's own input, before anything was asked of the stack.
-pub type Answer<T> = Result<T, Halt>;
+pub type Answer<T> = Result<T, CliError>;
+
+/// The exit code where there is no report.
+pub const FAILED: u8 = 1;
+/// As a shell reports Ctrl-C.
+pub const INTERRUPTED: u8 = 130;
+
+pub enum CliError {
+    Aws(Error),
+    /// The command's own input is wrong, and nothing was asked of the stack.
+    Refused(Vec<Reason>),
+}
+
+impl From<Error> for CliError {
+    fn from(error: Error) -> Self {
+        Self::Aws(error)
+    }
+}
+
+impl From<Reason> for CliError {
+    fn from(reason: Reason) -> Self {
+        Self::Refused(vec![reason])
+    }
+}
+
+impl From<Vec<Reason>> for CliError {
+    fn from(reasons: Vec<Reason>) -> Self {
+        Self::Refused(reasons)
+    }
+}
 
 pub struct Session<'a> {
     pub aws: &'a Aws,
@@ -38,6 +66,11 @@ impl<'a> Session<'a> {
     /// Has only what the command line needs: the machine, the table, `inspect`, the keys and the groups.
     pub async fn stack(&self) -> Result<&Stack> {
         self.stack.get_or_try_init(|| find_stack(self.aws, &self.common.stack)).await
+    }
+
+    pub async fn record(&self, volume: &VolumeId) -> Result<VolumeRecord> {
+        let of = Leases::of_volumes([volume.clone()]);
+        Ok(ledger::records(self.aws, &self.stack().await?.table, &of).await?.volume(volume))
     }
 
     /// Prints a result as JSON or in words, whichever was asked for.
@@ -119,7 +152,7 @@ fn no_credentials(error: &CredentialsError, common: &Common) -> Error {
     )
 }
 
-/// An error with its way on.
+/// An error, with what to do about it.
 pub fn explain(error: &Error) -> String {
     const BAD_CREDENTIALS: [&str; 8] = [
         "AuthFailure",

@@ -7,13 +7,13 @@ use serde::Serialize;
 
 use super::session::{Answer, Session};
 use super::{follow, names};
-use crate::decide::checks;
 use crate::model::typed::OrNone;
 use crate::model::{
-    Cloud, Device, Findings, InstanceId, Leases, MountPoint, Outcome, Power, Release, RunId, Time, Unit, Volume,
-    VolumeId, VolumeRecord, printable,
+    Cloud, Code, Device, Findings, InstanceId, Leases, MountPoint, Outcome, Power, ReleaseKind, Result, RunId, Time,
+    Unit, Volume, VolumeId, VolumeRecord, printable,
 };
 use crate::ops::ledger;
+use crate::plan::checks;
 
 #[derive(Serialize)]
 struct Status {
@@ -45,7 +45,7 @@ struct Row {
 struct Orphaned {
     #[serde(serialize_with = "as_text")]
     since: Time,
-    release: Release,
+    release: ReleaseKind,
 }
 
 #[derive(Serialize)]
@@ -62,12 +62,14 @@ fn as_text<S: serde::Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S:
 
 pub async fn run(session: &Session<'_>, texts: &[String]) -> Answer<u8> {
     let (stack, mut cloud) = futures::try_join!(async { Ok(session.stack().await?) }, look(session, texts))?;
-    if let Some(volume) = cloud.volumes.values().find(|volume| !texts.is_empty() && !stack.serves(&volume.tags)) {
+    if !texts.is_empty()
+        && let Some(volume) = cloud.volumes.values().find(|volume| !stack.serves(&volume.tags))
+    {
         let message = format!("{} is in a group that this stack does not serve. Use the stack that does.", volume.id);
-        return Err(crate::model::Code::WrongGroup.because(message).into());
+        return Err(Code::WrongGroup.because(message).into());
     }
     cloud.volumes.retain(|_, volume| stack.serves(&volume.tags));
-    let of = Leases { volumes: cloud.volumes.keys().cloned().collect(), ..Leases::default() };
+    let of = Leases::of_volumes(cloud.volumes.keys().cloned());
     let records = ledger::records(session.aws, &stack.table, &of).await?;
     let mut volumes: Vec<Row> =
         cloud.volumes.values().map(|volume| row(volume, records.volume(&volume.id), &cloud)).collect();
@@ -125,7 +127,7 @@ fn state(volume: &Volume, record: &VolumeRecord) -> String {
         _ if record.quarantine.is_some() => "stuck".into(),
         _ if record.orphan.is_some() => "orphaned".into(),
         Some(_) if record.rescue => "rescue".into(),
-        Some(at) if record.unmounted && record.holder.as_ref() == Some(&at.instance) => "not-mounted".into(),
+        Some(at) if record.unmounted && record.host.as_ref() == Some(&at.instance) => "not-mounted".into(),
         Some(at) => at.link.to_string(),
         None if record.successor.is_some() => "replaced".into(),
         None if record.parked => "parked".into(),
@@ -154,7 +156,8 @@ fn table(rows: &[Row], width: Option<u16>, now: Time) -> String {
         if width.is_none() {
             return cells.into();
         }
-        (cells[1], cells[3]) = (format!("  {}", shortened(&cells[1])), shortened(&cells[3]));
+        cells[1] = format!("  {}", shortened(&cells[1]));
+        cells[3] = shortened(&cells[3]);
         cells.chunks(2).map(|pair| pair.join("\n")).collect()
     };
     let mut table = Table::new();
@@ -198,7 +201,7 @@ fn ago(then: Time, now: Time) -> String {
     format!("{}{unit} ago", seconds / size)
 }
 
-/// What has happened to a volume that needs a look, and the commands that lead on.
+/// What has happened to a volume that needs a look, and the commands to run.
 fn advice(session: &Session<'_>, row: &Row) -> Option<(String, Vec<String>)> {
     let id = &row.volume;
     let suggest = |commands: &[String]| commands.iter().map(|command| session.suggest(command)).collect();
@@ -207,7 +210,7 @@ fn advice(session: &Session<'_>, row: &Row) -> Option<(String, Vec<String>)> {
         Some((format!("{id} is held by a run. To watch it:"), vec![follow::command(session, run)]))
     } else if row.quarantine.is_some() {
         let words = format!(
-            "{id} is stuck, and its services may be down. See why, mend that, and recover with --back, --forward or --accept:"
+            "{id} is stuck, and its services may be down. See why, fix that, and recover with --back, --forward or --accept:"
         );
         Some((words, suggest(&[history, format!("ebs-handoff recover {id} --back")])))
     } else {

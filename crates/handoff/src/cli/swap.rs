@@ -3,7 +3,7 @@
 use super::args::Swapping;
 use super::names;
 use super::session::{Answer, Session};
-use crate::model::{Code, Job, Wish};
+use crate::model::{Code, Job, MoveRequest};
 use crate::ops::succession;
 
 /// NEW is given OLD's device, by which the run knows which volume it replaces.
@@ -11,7 +11,7 @@ pub async fn job(session: &Session<'_>, asked: &Swapping) -> Answer<Job> {
     let aws = session.aws;
     let mut named = Vec::new();
     for text in asked.pairs.iter().flat_map(|pair| [&pair.left, &pair.right]) {
-        named.push(Wish::new(names::volume(session, text).await?, None));
+        named.push(MoveRequest::new(names::volume(session, text).await?, None));
     }
     succession::redirect(aws, &session.stack().await?.table, &mut named).await?;
     let pairs: Vec<_> = named.chunks(2).map(|pair| [pair[0].volume.clone(), pair[1].volume.clone()]).collect();
@@ -21,16 +21,16 @@ pub async fn job(session: &Session<'_>, asked: &Swapping) -> Answer<Job> {
         // With OLD detached and NEW attached, the swap has been done.
         let Some(at) = [old, new].into_iter().find_map(|id| volumes.get(id)?.attachment.as_ref()) else {
             reasons.push(match [old, new].into_iter().find(|id| !volumes.contains_key(id)) {
-                Some(id) => crate::decide::checks::not_found(id),
+                Some(id) => crate::plan::checks::not_found(id),
                 None => Code::NotOnSource
                     .because(format!("{old} is not attached, so {new} has no place to take. Use ebs-handoff move.")),
             });
             continue;
         };
-        let wish = asked.placing.wish(new.clone(), Some(at.instance.clone()));
-        let device = wish.device.clone().or_else(|| at.device.spelt_for(false).as_str().parse().ok());
-        moves.push(Wish { from: Some(at.instance.clone()), ..Wish::new(old.clone(), None) });
-        moves.push(Wish { device, ..wish });
+        let entry = asked.placing.entry(new.clone(), Some(at.instance.clone()));
+        let device = entry.device.clone().or_else(|| at.device.spelt_for(false).as_str().parse().ok());
+        moves.push(MoveRequest { from: Some(at.instance.clone()), ..MoveRequest::new(old.clone(), None) });
+        moves.push(MoveRequest { device, ..entry });
     }
     if reasons.is_empty() { Ok(Job::Handoff(asked.options.request(moves))) } else { Err(reasons.into()) }
 }

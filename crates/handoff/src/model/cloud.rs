@@ -2,33 +2,40 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
 use super::tags::Tags;
 use super::typed::keywords;
-use super::{Device, InstanceId, Snapshot, SnapshotId, Time, VolumeId};
+use super::{Device, InstanceId, Rate, SnapshotId, Time, VolumeId};
 
 keywords! {
     Power {
-        Pending = "pending",
-        Running = "running",
-        Stopping = "stopping",
-        Stopped = "stopped",
-        ShuttingDown = "shutting-down",
-        Terminated = "terminated",
+        Pending,
+        Running,
+        Stopping,
+        Stopped,
+        ShuttingDown,
+        Terminated,
     }
+}
+
+keywords! {
+    VolumeState { Creating, Available, InUse, Deleting, Deleted, Error }
+}
+
+keywords! {
+    /// `archived` is a storage tier to EC2, but no volume can be made from it either.
+    SnapshotState { Pending, Completed, Error, Recoverable, Recovering, Archived }
 }
 
 keywords! {
     /// `busy` counts as detaching, and `detached` as no attachment at all.
     Link {
-        Attaching = "attaching",
-        Attached = "attached",
-        Detaching = "detaching",
+        Attaching,
+        Attached,
+        Detaching,
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Attachment {
     pub volume: VolumeId,
     pub instance: InstanceId,
@@ -38,11 +45,18 @@ pub struct Attachment {
     pub delete_on_termination: bool,
 }
 
+/// Where a volume is to be attached.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Slot {
+    pub instance: InstanceId,
+    pub device: Device,
+}
+
 #[derive(Clone, Debug)]
 pub struct Volume {
     pub id: VolumeId,
     pub zone: String,
-    pub state: String,
+    pub state: VolumeState,
     pub bytes: u64,
     pub kind: String,
     pub iops: Option<i32>,
@@ -69,7 +83,11 @@ impl Volume {
     }
 
     pub fn is_free(&self) -> bool {
-        self.state == "available" && self.attachment.is_none()
+        self.state == VolumeState::Available && self.attachment.is_none()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        matches!(self.state, VolumeState::Deleting | VolumeState::Deleted)
     }
 }
 
@@ -114,9 +132,28 @@ impl Instance {
 pub struct InstanceType {
     pub xen: bool,
     pub instance_store: bool,
-    pub most_volumes: Option<usize>,
+    pub max_volumes: Option<usize>,
     /// Each network interface after the first takes a volume's slot.
     pub shared_slots: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub id: SnapshotId,
+    pub volume: String,
+    pub state: SnapshotState,
+    pub bytes: u64,
+    pub key: Option<String>,
+    pub tags: Tags,
+}
+
+/// What a volume is made from, and what it is to be like.
+pub struct Recipe<'a> {
+    pub snapshot: &'a Snapshot,
+    pub like: &'a Volume,
+    pub zone: &'a str,
+    pub rate: Option<Rate>,
+    pub tags: Tags,
 }
 
 /// The volumes and instances of a run. One that EC2 does not know is missing.
@@ -133,6 +170,12 @@ impl Cloud {
 
     pub fn place(&self, volume: &VolumeId) -> Option<&InstanceId> {
         self.volumes.get(volume)?.place()
+    }
+
+    pub fn is_root(&self, volume: &Volume) -> bool {
+        let Some(at) = &volume.attachment else { return false };
+        let root = self.instances.get(&at.instance).and_then(|instance| instance.root.as_ref());
+        root.is_some_and(|root| root.same_slot(&at.device))
     }
 
     /// EC2 forgets a terminated instance after an hour.

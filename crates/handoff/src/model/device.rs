@@ -2,17 +2,20 @@
 
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::typed::text;
+use super::Result;
 
 /// A device name as EC2 or a user spelt it. Compare names with [`Device::same_slot`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
 pub struct Device(String);
 
-text!(Device);
-
 impl Device {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn reported(name: &str) -> Self {
         Self(name.to_owned())
     }

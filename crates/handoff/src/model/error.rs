@@ -37,6 +37,11 @@ impl Error {
         matches!(self, Self::Aws { code, .. } if code == wanted)
     }
 
+    /// The same call may well work in a moment.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.fault(), Some(Fault::Throttled | Fault::Unsure))
+    }
+
     pub fn had_no_effect(&self) -> bool {
         self.fault().is_some_and(|fault| fault != Fault::Unsure)
     }

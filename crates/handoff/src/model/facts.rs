@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Account, Filesystem, Guard, InstanceId, Line, MountPoint, Options, Time, Unit, VolumeId};
+use super::{
+    Account, Code, Filesystem, Guard, InstanceId, Line, MountPoint, Options, Reason, Result, Time, Unit, VolumeId,
+};
 
 /// One reply, from any of the three documents.
 #[derive(Clone, Debug, Default)]
@@ -12,10 +14,15 @@ pub struct Facts {
     pub clock: Time,
     pub booting: bool,
     pub took: Duration,
-    pub marks: BTreeMap<String, Duration>,
-    pub failure: Option<Remark>,
-    pub notes: Vec<Remark>,
+    pub marks: Marks,
+    /// The command arrived after its deadline, and did nothing.
+    pub expired: bool,
+    pub failure: Option<GuestFailure>,
+    pub notes: Vec<String>,
+    /// The kernel holds nothing on these.
     pub released: Vec<VolumeId>,
+    /// The release found no disk for these, which proves nothing about one that it cannot identify.
+    pub absent: Vec<VolumeId>,
     pub disks: BTreeMap<VolumeId, DiskFact>,
     pub missing_disks: BTreeMap<VolumeId, String>,
     pub filesystems: Vec<FilesystemFact>,
@@ -23,11 +30,13 @@ pub struct Facts {
     pub foreign: Vec<Foreign>,
     pub entries: Vec<Entry>,
     pub holders: Vec<Holder>,
+    /// There are more holders than the reply had room for.
+    pub more_holders: bool,
     pub dependents: Vec<(Vec<VolumeId>, Unit)>,
     pub units: BTreeMap<Unit, UnitFact>,
     pub guards: Vec<Guard>,
     pub paths: BTreeMap<MountPoint, PathFact>,
-    pub twins: Vec<Twin>,
+    pub duplicate_uuids: Vec<DuplicateUuid>,
     pub lacks: BTreeMap<String, String>,
 }
 
@@ -68,11 +77,30 @@ pub fn overlap(some: &[VolumeId], others: &[VolumeId]) -> bool {
     some.iter().any(|volume| others.contains(volume))
 }
 
+/// How long after its start a script reached each of these points.
+#[derive(Clone, Debug, Default)]
+pub struct Marks {
+    /// The host would now boot without the volumes.
+    pub aside: Option<Duration>,
+    pub stopping: Option<Duration>,
+    pub started: Option<Duration>,
+}
+
 #[derive(Clone, Debug)]
-pub struct Remark {
-    pub code: String,
+pub struct GuestFailure {
+    /// `GuestFailed` stands for the guest's codes that are not also reason codes.
+    pub code: Code,
     pub message: String,
     pub log: String,
+    /// The unit or the mount point that it was working on.
+    pub subject: Option<String>,
+}
+
+impl GuestFailure {
+    pub fn reason(&self, instance: &InstanceId) -> Reason {
+        let log = if self.log.is_empty() { String::new() } else { format!("\n{}", self.log.trim_end()) };
+        self.code.because(format!("On {instance}: {}{log}", self.message))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -178,7 +206,7 @@ pub struct PathFact {
 }
 
 #[derive(Clone, Debug)]
-pub struct Twin {
+pub struct DuplicateUuid {
     pub uuid: String,
     pub name: String,
     pub pinned: bool,

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::typed::{OrNone, serde_as_text, text};
+use super::Result;
 
 macro_rules! id {
-    ($name:ident, $prefix:literal, $what:literal) => {
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    ($name:ident, $variant:ident, $prefix:literal, $what:literal) => {
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display, SerializeDisplay, DeserializeFromStr)]
         pub struct $name(String);
 
         impl FromStr for $name {
@@ -26,18 +28,26 @@ macro_rules! id {
             }
         }
 
-        text!($name);
-        serde_as_text!($name);
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&$name> for Resource {
+            fn from(id: &$name) -> Self {
+                Self::$variant(id.clone())
+            }
+        }
     };
 }
 
-id!(VolumeId, "vol-", "a volume");
-id!(InstanceId, "i-", "an instance");
-id!(SnapshotId, "snap-", "a snapshot");
-serde_as_text!(OrNone<InstanceId>);
+id!(VolumeId, Volume, "vol-", "a volume");
+id!(InstanceId, Instance, "i-", "an instance");
+id!(SnapshotId, Snapshot, "snap-", "a snapshot");
 
 /// Something that can be enrolled.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display, SerializeDisplay, DeserializeFromStr)]
 pub enum Resource {
     Volume(VolumeId),
     Instance(InstanceId),
@@ -70,26 +80,37 @@ impl FromStr for Resource {
     }
 }
 
-impl std::fmt::Display for Resource {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Volume(id) => id.fmt(f),
-            Self::Instance(id) => id.fmt(f),
-            Self::Snapshot(id) => id.fmt(f),
-        }
-    }
-}
-
-serde_as_text!(Resource);
-
 /// A run has the name of its execution.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
 pub struct RunId(String);
 
 impl RunId {
     pub fn of_execution(arn: &str) -> Self {
         Self(arn.rsplit(':').next().unwrap_or(arn).to_owned())
     }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
 }
 
-text!(RunId);
+/// A fingerprint of a dry run's plan, by which a later request insists on that plan.
+#[derive(Clone, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr)]
+#[display("{places:08x}{actions:08x}")]
+pub struct PlanId {
+    /// Of which volume goes from where to where.
+    pub places: u32,
+    /// Of all that is done on the way.
+    pub actions: u32,
+}
+
+impl FromStr for PlanId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match u64::from_str_radix(text.trim(), 16) {
+            Ok(both) if text.trim().len() == 16 => Ok(Self { places: (both >> 32) as u32, actions: both as u32 }),
+            _ => Err(format!("{text:?} is not the id of a plan: copy the 16 hex digits from a dry run's report")),
+        }
+    }
+}

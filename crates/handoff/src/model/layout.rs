@@ -1,11 +1,9 @@
 //! How a volume is put to use on a guest: its mounts and its services.
 
-use serde::{Deserialize, Serialize};
-
 use super::typed::words;
 use super::{MountPoint, Unit, VolumeId};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
     /// File systems first, then binds.
     pub mounts: Vec<Mount>,
@@ -44,7 +42,7 @@ impl Layout {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Mount {
     pub path: MountPoint,
     pub content: Content,
@@ -68,8 +66,7 @@ impl Mount {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Filesystem(Filesystem),
     Bind {
@@ -81,7 +78,7 @@ pub enum Content {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Filesystem {
     pub uuid: String,
     pub kind: String,
@@ -89,7 +86,7 @@ pub struct Filesystem {
 }
 
 /// Mount options, as the text of fstab's fourth field.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options(pub String);
 
 impl Options {
@@ -126,7 +123,7 @@ fn name_of(option: &str) -> &str {
     option.split_once('=').map_or(option, |(name, _)| name)
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Service {
     pub unit: Unit,
     /// It was running where the volume was last in service.
@@ -141,7 +138,7 @@ pub struct Service {
     pub travels: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Account {
     pub name: String,
     pub uid: Option<u32>,

@@ -3,27 +3,30 @@
 use std::path::Path;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::typed::{OrNone, serde_as_text, text, words};
+use super::typed::words;
+use super::{Result, add_new};
 
 const LONGEST_NAME: usize = 255;
 
 /// An absolute path on a guest, with no `.`, `..` or repeated slash.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
 pub struct MountPoint(String);
 
-text!(MountPoint);
-serde_as_text!(OrNone<MountPoint>);
-
 impl MountPoint {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn reported(path: &str) -> Self {
         Self(path.to_owned())
     }
 
-    /// Whether this is `folder` or lies under it.
-    pub fn is_within(&self, folder: &Self) -> bool {
-        Path::new(&self.0).starts_with(&folder.0)
+    /// Whether this is `directory` or lies under it.
+    pub fn is_within(&self, directory: &Self) -> bool {
+        Path::new(&self.0).starts_with(&directory.0)
     }
 
     /// Where this path is once `from` has moved to `to`.
@@ -58,12 +61,14 @@ impl FromStr for MountPoint {
 }
 
 /// A systemd unit's full name, or a container as `docker:NAME` or `podman:NAME`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
 pub struct Unit(String);
 
-text!(Unit);
-
 impl Unit {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn reported(name: &str) -> Self {
         Self(name.to_owned())
     }
@@ -132,7 +137,7 @@ impl FromStr for Services {
         let mut units = Vec::new();
         if !text.trim().eq_ignore_ascii_case("none") {
             for word in words(text) {
-                super::add_new(&mut units, [word.parse::<Unit>()?]);
+                add_new(&mut units, [word.parse::<Unit>()?]);
                 if units.len() > MOST {
                     return Err(format!("more than {MOST} services are named"));
                 }

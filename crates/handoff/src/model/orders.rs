@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Device, Format, Mount, MountPoint, Unit, VolumeId, add_new};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Disk {
     pub volume: VolumeId,
     pub device: Device,
@@ -25,15 +23,17 @@ pub struct Question {
 }
 
 /// What `release` or `acquire` is to do.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Orders {
     pub disks: Vec<Disk>,
+    /// The `before-release` hook has had its run, or the services that it expects are down.
+    pub skip_hook: bool,
     pub guards: Vec<GuardChange>,
     pub drop: Vec<Line>,
     pub add: Vec<Line>,
     pub shelve: Vec<Unit>,
     pub unshelve: Vec<Unit>,
-    pub stop: Vec<Stop>,
+    pub stop: Vec<StopUnit>,
     pub end: Vec<Unit>,
     pub format: Vec<Formatting>,
     pub mount: Vec<Mounting>,
@@ -51,7 +51,7 @@ impl Orders {
 }
 
 /// A line of fstab. Number 0 stands for the end of the file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Line {
     pub number: u64,
     /// Escaped as in the protocol, since a line need not be UTF-8 and must go back byte for byte.
@@ -59,14 +59,14 @@ pub struct Line {
 }
 
 /// Keeps a unit from starting unless the paths are mount points.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Guard {
     pub unit: Unit,
     pub volume: VolumeId,
     pub paths: Vec<MountPoint>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct GuardChange {
     pub guard: Guard,
     pub was: Vec<MountPoint>,
@@ -78,23 +78,23 @@ impl GuardChange {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stop {
+#[derive(Clone, Debug, PartialEq)]
+pub struct StopUnit {
     pub unit: Unit,
     /// It is running, and can be started again.
     pub revive: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Formatting {
     pub volume: VolumeId,
     pub kind: Format,
     pub uuid: String,
     /// The disk may read as random bytes instead of zeros.
-    pub noisy: bool,
+    pub may_be_random: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Mounting {
     pub mount: Mount,
     pub check: bool,
@@ -102,7 +102,7 @@ pub struct Mounting {
 }
 
 /// How a guest was before the orders that it may have carried out.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Journal {
     pub dropped: Vec<Line>,
     pub added: Vec<Line>,
@@ -114,12 +114,12 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// The first word on each thing stands, so that undoing our own change is not taken for the original state.
+    /// Only the first change to each thing is recorded. A later one may be our own undoing of it.
     pub fn note(&mut self, orders: &Orders) {
         for line in &orders.drop {
             let ours = self.added.iter().any(|added| added.escaped == line.escaped);
             if !ours && !self.dropped.iter().any(|dropped| dropped.escaped == line.escaped) {
-                // Every copy goes, so every copy must come back.
+                // The guest drops all identical lines, so all of them must be put back.
                 self.dropped.extend(orders.drop.iter().filter(|copy| copy.escaped == line.escaped).cloned());
             }
         }

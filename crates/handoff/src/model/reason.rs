@@ -3,104 +3,128 @@
 use serde::{Deserialize, Serialize};
 
 use super::typed::keywords;
+use super::{Resource, Result, add_new};
 
 keywords! {
     Code {
-        BadRequest = "bad-request",
-        BadTag = "bad-tag",
-        TooManyMoves = "too-many-moves",
-        ContradictoryMoves = "contradictory-moves",
-        AmbiguousSwap = "ambiguous-swap",
-        AmbiguousName = "ambiguous-name",
-        NotFound = "not-found",
-        NotEnrolled = "not-enrolled",
-        WrongGroup = "wrong-group",
-        WrongZone = "wrong-zone",
-        NotOnSource = "not-on-source",
-        InstanceState = "instance-state",
-        VolumeState = "volume-state",
-        SnapshotState = "snapshot-state",
-        RootVolume = "root-volume",
-        MultiAttach = "multi-attach",
-        ManagedVolume = "managed-volume",
-        ProductCode = "product-code",
-        Hibernated = "hibernated",
-        KmsKey = "kms-key",
-        NoSlot = "no-slot",
-        DeviceTaken = "device-taken",
-        Busy = "busy",
-        Quarantined = "quarantined",
-        NoAgent = "no-agent",
-        StillBooting = "still-booting",
-        Held = "held",
-        StopUnsafe = "stop-unsafe",
-        DiskNotFound = "disk-not-found",
-        ForeignMount = "foreign-mount",
-        IncompleteSet = "incomplete-set",
-        UnsupportedLayout = "unsupported-layout",
-        TargetLacks = "target-lacks",
-        DuplicateUuid = "duplicate-uuid",
-        MountConflict = "mount-conflict",
-        MountForbidden = "mount-forbidden",
-        NoMountPoint = "no-mount-point",
-        NoFilesystem = "no-filesystem",
-        ServiceForbidden = "service-forbidden",
-        ServiceMissing = "service-missing",
-        ServiceDisabled = "service-disabled",
-        UidMismatch = "uid-mismatch",
-        HookFailed = "hook-failed",
-        StopFailed = "stop-failed",
-        InstanceStopFailed = "instance-stop-failed",
-        InstanceStartFailed = "instance-start-failed",
-        DetachFailed = "detach-failed",
-        AttachFailed = "attach-failed",
-        CopyFailed = "copy-failed",
-        VolumeTaken = "volume-taken",
-        ActivateFailed = "activate-failed",
-        NotBlank = "not-blank",
-        WrongFilesystem = "wrong-filesystem",
-        FilesystemDamaged = "filesystem-damaged",
-        MountFailed = "mount-failed",
-        MountLost = "mount-lost",
-        ServiceFailed = "service-failed",
-        Unhealthy = "unhealthy",
-        GuestFailed = "guest-failed",
-        AwsError = "aws-error",
-        FunctionFailed = "function-failed",
-        Interrupted = "interrupted",
-        NeedsRecovery = "needs-recovery",
-        NothingToRecover = "nothing-to-recover",
-        Superseded = "superseded",
-        Replaced = "replaced",
-        NewVolume = "new-volume",
-        LeftBehind = "left-behind",
-        OtherDevice = "other-device",
-        NotMounted = "not-mounted",
-        HiddenFiles = "hidden-files",
-        FstabReplaced = "fstab-replaced",
-        CanGrow = "can-grow",
-        ServiceLeft = "service-left",
-        SourceUntouched = "source-untouched",
-        LeftStopped = "left-stopped",
-        AddressChanges = "address-changes",
-        NotClean = "not-clean",
-        GuestNote = "guest-note",
-        Terraform = "terraform",
-        ReportCut = "report-cut",
+        BadRequest,
+        BadTag,
+        TooManyMoves,
+        PlanChanged,
+        ContradictoryMoves,
+        AmbiguousSwap,
+        AmbiguousName,
+        NotFound,
+        NotEnrolled,
+        WrongGroup,
+        WrongZone,
+        NotOnSource,
+        InstanceState,
+        VolumeState,
+        SnapshotState,
+        RootVolume,
+        MultiAttach,
+        ManagedVolume,
+        ProductCode,
+        Hibernated,
+        KmsKey,
+        NoSlot,
+        DeviceTaken,
+        Busy,
+        Quarantined,
+        NoAgent,
+        StillBooting,
+        Held,
+        TooManyHolders,
+        StopUnsafe,
+        DiskNotFound,
+        ForeignMount,
+        IncompleteSet,
+        UnsupportedLayout,
+        TargetLacks,
+        DuplicateUuid,
+        MountConflict,
+        MountForbidden,
+        NoMountPoint,
+        NoFilesystem,
+        ServiceForbidden,
+        ServiceMissing,
+        ServiceDisabled,
+        UidMismatch,
+        HookFailed,
+        StopFailed,
+        InstanceStopFailed,
+        InstanceStartFailed,
+        DetachFailed,
+        AttachFailed,
+        CopyFailed,
+        VolumeTaken,
+        ActivateFailed,
+        NotBlank,
+        WrongFilesystem,
+        FilesystemDamaged,
+        MountFailed,
+        MountLost,
+        ServiceFailed,
+        Unhealthy,
+        GuestFailed,
+        AwsError,
+        FunctionFailed,
+        Interrupted,
+        LedgerLost,
+        NeedsRecovery,
+        NothingToRecover,
+        Superseded,
+        Replaced,
+        NewVolume,
+        LeftBehind,
+        OtherDevice,
+        NotMounted,
+        HiddenFiles,
+        FstabReplaced,
+        CanGrow,
+        ServiceLeft,
+        SourceUntouched,
+        LeftStopped,
+        AddressChanges,
+        NotClean,
+        GuestNote,
+        Terraform,
+        ReportCut,
     }
 }
 
 impl Code {
     pub fn because(self, message: impl Into<String>) -> Reason {
-        Reason { code: self, message: message.into() }
+        Reason { code: self, message: message.into(), about: Vec::new() }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reason {
     pub code: Code,
-    /// Names the resource, the cause and the way on.
+    /// Names the resource, the cause and what to do.
     pub message: String,
+    /// What a warning is about, where the report's volumes do not tell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub about: Vec<Resource>,
+}
+
+impl Reason {
+    pub fn about(mut self, resource: impl Into<Resource>) -> Self {
+        self.about.push(resource.into());
+        self
+    }
+}
+
+/// Shortens a text that quotes a user's value, which may be of any length. The cause is at one end or the other.
+pub fn abridged(text: &str) -> String {
+    const EACH_END: usize = 200;
+    if text.len() <= 2 * EACH_END {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.floor_char_boundary(EACH_END), text.ceil_char_boundary(text.len() - EACH_END));
+    format!("{}...{}", &text[..head], &text[tail..])
 }
 
 /// What a round of checks found.
@@ -112,11 +136,11 @@ pub struct Findings {
 
 impl Findings {
     pub fn refuse(&mut self, code: Code, message: String) {
-        super::add_new(&mut self.refusals, [code.because(message)]);
+        add_new(&mut self.refusals, [code.because(message)]);
     }
 
     pub fn warn(&mut self, code: Code, message: String) {
-        super::add_new(&mut self.warnings, [code.because(message)]);
+        add_new(&mut self.warnings, [code.because(message)]);
     }
 
     /// The value, with a failure noted as a refusal.

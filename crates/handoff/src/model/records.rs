@@ -1,13 +1,10 @@
 //! What the ledger keeps about volumes and instances between runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use super::{Device, Instance, InstanceId, Layout, Outcome, ReleaseKind, RunId, SnapshotId, Time, VolumeId};
 
-use super::{Device, Dying, Instance, InstanceId, Layout, Orphan, RunId, Sighting, Successor, Time, VolumeId};
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct VolumeRecord {
     pub lease: Option<RunId>,
     /// The run that left it stuck.
@@ -25,7 +22,7 @@ pub struct VolumeRecord {
     /// Its last release was not clean, and it has not been checked since.
     pub unchecked: bool,
     /// The instance that it was last known to be in use on.
-    pub holder: Option<InstanceId>,
+    pub host: Option<InstanceId>,
     /// The instance whose use of it a run has seen.
     pub learnt: Option<InstanceId>,
     pub orphan: Option<Orphan>,
@@ -36,7 +33,7 @@ pub struct VolumeRecord {
     /// The token of the latest owned request that placed it.
     pub owner: Option<String>,
     pub successor: Option<Successor>,
-    /// Set while it is not the current one of the volumes with its history.
+    /// `None` for a current volume. Volumes that were replaced together share a value.
     pub generation: Option<String>,
     /// Its latest runs, oldest first.
     pub runs: Vec<RunId>,
@@ -44,15 +41,45 @@ pub struct VolumeRecord {
     pub last: Option<LastRun>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LastRun {
-    pub run: RunId,
-    pub outcome: super::Outcome,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dying {
+    /// The launch time that this applies to. An instance that is started again has a later one.
+    pub launched: Time,
+    pub since: Time,
+    /// When Spot takes it. A lifecycle hook has no such time.
+    pub deadline: Option<Time>,
+}
+
+/// A volume whose instance went away.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Orphan {
+    pub since: Time,
+    pub release: ReleaseKind,
+}
+
+/// Where a volume was last seen, or last sent. EC2's reads are doubted for a while if they say otherwise.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    pub on: Option<InstanceId>,
     pub at: Time,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// The volume that has taken another's place.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Successor {
+    pub volume: VolumeId,
+    /// What it was restored from. With none, it is a copy, and stands for the other in every request.
+    pub snapshot: Option<SnapshotId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LastRun {
+    pub run: RunId,
+    pub outcome: Outcome,
+    pub at: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct InstanceRecord {
     pub lease: Option<RunId>,
     pub left_stopped: Option<LeftStopped>,
@@ -64,22 +91,21 @@ pub struct InstanceRecord {
 }
 
 /// We stopped an instance, took volumes from it, and could not know that it boots without them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct LeftStopped {
     /// If its launch time differs, someone has started it since.
     pub launched: Time,
     pub vacated: Vec<Device>,
 }
 
-/// When the latest requests were let in.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// The start times that the latest requests were given.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Gate {
-    /// When the last would be done with its share of the rate limits, had none started early.
-    pub paid_until: Time,
+    /// When the next request could start, if every earlier one had waited for its full spacing.
+    pub booked_until: Time,
     pub last: Time,
     /// About how many were under way then.
-    pub crowd: f32,
+    pub under_way: f32,
 }
 
 /// A value with the revision at which it was read. Revision 0 is not in the ledger yet.
@@ -87,6 +113,31 @@ pub struct Gate {
 pub struct Stored<T> {
     pub value: T,
     pub revision: u64,
+}
+
+/// The volumes and instances that a run holds, or whose records are wanted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Leases {
+    pub volumes: BTreeSet<VolumeId>,
+    pub instances: BTreeSet<InstanceId>,
+}
+
+impl Leases {
+    pub fn of_volumes(volumes: impl IntoIterator<Item = VolumeId>) -> Self {
+        Self { volumes: volumes.into_iter().collect(), instances: BTreeSet::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.volumes.is_empty() && self.instances.is_empty()
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        Self { volumes: &self.volumes | &other.volumes, instances: &self.instances | &other.instances }
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        self.volumes.is_superset(&other.volumes) && self.instances.is_superset(&other.instances)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

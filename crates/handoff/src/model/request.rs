@@ -1,48 +1,43 @@
 //! What an execution is asked to do.
 
+use std::collections::BTreeSet;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::typed::{OrNone, keywords};
+use super::unique_keys::UniqueKeys;
 use super::{
-    Code, Device, Duty, InstanceId, MountPoint, Rate, Reason, Resource, RunId, Services, SnapshotId, Span, VolumeId,
+    AutoJob, Code, Device, InstanceId, MountPoint, PlanId, Rate, Reason, Resource, Result, RunId, Rung, Services,
+    SnapshotId, Span, VolumeId, abridged,
 };
 
 /// With their instances, this many volumes still fit one ledger transaction.
-pub const MOST_MOVES: usize = 32;
-
-keywords! {
-    /// How far a run may go to free a volume. Each rung includes those before it.
-    Rung {
-        Services = "services",
-        Processes = "processes",
-        Stop = "stop",
-        Force = "force",
-    }
-}
+pub const MAX_MOVES: usize = 32;
 
 keywords! {
     Format {
-        Ext4 = "ext4",
-        Xfs = "xfs",
+        Ext4,
+        Xfs,
     }
 }
 
 keywords! {
     /// Which way an unfinished run is taken to its end.
     Remedy {
-        Back = "back",
-        Forward = "forward",
-        Accept = "accept",
-        Auto = "auto",
+        Back,
+        Forward,
+        Accept,
+        Auto,
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Request {
-    pub moves: Vec<Wish>,
+    pub moves: Vec<MoveRequest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub escalate: Option<Rung>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,14 +51,24 @@ pub struct Request {
     pub cross_zone: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initialization_rate: Option<Rate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanId>,
     #[serde(default)]
     pub dry_run: bool,
 }
 
+impl Request {
+    pub fn volumes(&self) -> BTreeSet<VolumeId> {
+        self.moves.iter().map(|entry| entry.volume.clone()).collect()
+    }
+}
+
 /// One entry of a request's `moves`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-pub struct Wish {
+#[cfg_attr(feature = "cli", schemars(rename = "Move"))]
+pub struct MoveRequest {
     pub volume: VolumeId,
     pub to: OrNone<InstanceId>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,7 +87,7 @@ pub struct Wish {
     pub snapshot: Option<SnapshotId>,
 }
 
-impl Wish {
+impl MoveRequest {
     pub fn new(volume: VolumeId, to: Option<InstanceId>) -> Self {
         Self {
             volume,
@@ -109,6 +114,8 @@ pub struct Recovery {
     pub recover: Subject,
     pub way: Remedy,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub escalate: Option<Rung>,
     #[serde(default)]
     pub dry_run: bool,
@@ -130,7 +137,7 @@ pub struct Unguarding {
     pub dry_run: bool,
 }
 
-/// A request from a tool that keeps state of its own, and whose old wishes may arrive after its new ones.
+/// A request from a tool that keeps state of its own, and whose old requests may arrive after its new ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Owned {
@@ -143,6 +150,13 @@ pub struct Owned {
     pub request: Request,
 }
 
+/// Refuses what is not JSON, is nested too deeply, or repeats a key.
+pub fn read_json(text: &str) -> Result<Value, Reason> {
+    let value = serde_json::from_str(text).map_err(|error| bad_request(&format!("it is not JSON: {error}")))?;
+    serde_json::from_str::<UniqueKeys>(text).map_err(|error| bad_request(&error.to_string()))?;
+    Ok(value)
+}
+
 /// An execution's input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -151,10 +165,14 @@ pub enum Job {
     Owned(Owned),
     Recover(Recovery),
     Unguard(Unguarding),
-    Duty(Duty),
+    Auto(AutoJob),
 }
 
 impl Job {
+    pub fn parse_text(text: &str) -> Result<Self, Reason> {
+        Self::parse(&read_json(text)?)
+    }
+
     /// Unlike plain deserializing, this says which field is wrong.
     pub fn parse(input: &Value) -> Result<Self, Reason> {
         let Some(fields) = input.as_object() else {
@@ -169,15 +187,15 @@ impl Job {
         if fields.contains_key("unguard") {
             return read(input).map(Self::Unguard);
         }
-        if ["follow", "adopt", "evacuate", "claim"].iter().any(|duty| fields.contains_key(*duty)) {
-            return read(input).map(Self::Duty);
+        if ["follow", "adopt", "evacuate", "claim"].iter().any(|kind| fields.contains_key(*kind)) {
+            return read(input).map(Self::Auto);
         }
         let moves = fields.get("moves").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-        if moves.len() > MOST_MOVES {
+        if moves.len() > MAX_MOVES {
             return Err(too_many_moves(moves.len()));
         }
         // serde would read a list as a struct's fields in order.
-        if let Some(index) = moves.iter().position(|wish| !wish.is_object()) {
+        if let Some(index) = moves.iter().position(|entry| !entry.is_object()) {
             return Err(bad_request(&format!("moves[{index}]: expected an object with volume and to")));
         }
         let request: Request = read(input)?;
@@ -187,18 +205,25 @@ impl Job {
         Ok(Self::Handoff(request))
     }
 
+    pub fn request(&self) -> Option<&Request> {
+        match self {
+            Self::Handoff(request) | Self::Owned(Owned { request, .. }) => Some(request),
+            Self::Recover(_) | Self::Unguard(_) | Self::Auto(_) => None,
+        }
+    }
+
     pub fn dry_run(&self) -> bool {
         match self {
             Self::Handoff(request) | Self::Owned(Owned { request, .. }) => request.dry_run,
             Self::Recover(recovery) => recovery.dry_run,
             Self::Unguard(unguarding) => unguarding.dry_run,
-            Self::Duty(_) => false,
+            Self::Auto(_) => false,
         }
     }
 
     /// Nobody is waiting for its report.
     pub fn is_automatic(&self) -> bool {
-        matches!(self, Self::Duty(_) | Self::Recover(Recovery { way: Remedy::Auto, .. }))
+        matches!(self, Self::Auto(_) | Self::Recover(Recovery { way: Remedy::Auto, .. }))
     }
 }
 
@@ -207,9 +232,9 @@ fn read<T: DeserializeOwned>(input: &Value) -> Result<T, Reason> {
 }
 
 pub fn bad_request(why: &str) -> Reason {
-    Code::BadRequest.because(format!("The request is not valid: {why}."))
+    Code::BadRequest.because(format!("The request is not valid: {}.", abridged(why)))
 }
 
 pub fn too_many_moves(count: usize) -> Reason {
-    Code::TooManyMoves.because(format!("The request moves {count} volumes, and the limit is {MOST_MOVES}. Split it."))
+    Code::TooManyMoves.because(format!("The request moves {count} volumes, and the limit is {MAX_MOVES}. Split it."))
 }

@@ -18,6 +18,22 @@ pub struct ScalingGroup {
 #[derive(Clone, Debug)]
 pub struct LifecycleHook {
     pub name: String,
-    pub launching: bool,
+    pub transition: Transition,
     pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+pub enum Transition {
+    #[strum(serialize = "autoscaling:EC2_INSTANCE_LAUNCHING")]
+    Launching,
+    #[strum(serialize = "autoscaling:EC2_INSTANCE_TERMINATING")]
+    Terminating,
+}
+
+/// How a lifecycle action is completed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum HookResult {
+    Continue,
+    Abandon,
 }

@@ -6,7 +6,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
 
 use super::typed::OrNone;
 use super::{
-    Device, Format, InstanceId, MOST_MOVES, MountPoint, Rate, Request, Rung, Services, SnapshotId, Span, VolumeId,
+    Device, Format, InstanceId, MAX_MOVES, MountPoint, PlanId, Rate, Request, Rung, Services, SnapshotId, Span,
+    VolumeId,
 };
 
 const HEX: &str = "[0-9a-f]{8}([0-9a-f]{9})?";
@@ -15,7 +16,8 @@ pub fn request_schema() -> Schema {
     let mut schema = schema_for!(Request);
     schema.insert("title".into(), "ebs-handoff request".into());
     let moves = schema.pointer_mut("/properties/moves").expect("a request has moves");
-    (moves["minItems"], moves["maxItems"]) = (1.into(), MOST_MOVES.into());
+    moves["minItems"] = 1.into();
+    moves["maxItems"] = MAX_MOVES.into();
     schema
 }
 
@@ -43,6 +45,11 @@ described! {
         "description": "Restore: a new volume from this snapshot takes the volume's place, and the volume is parked.",
         "type": "string",
         "pattern": format!("^snap-{HEX}$")
+    }
+    PlanId => "Plan" {
+        "description": "The plan in a dry run's report. The request is refused if its plan has changed since.",
+        "type": "string",
+        "pattern": "^[0-9a-f]{16}$"
     }
     Rate => "Rate" {
         "description": "How fast a new volume fetches its blocks, in MiB a second. AWS bills for it.",

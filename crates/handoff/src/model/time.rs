@@ -4,8 +4,9 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::typed::serde_as_text;
+use super::Result;
 
 /// Milliseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,7 +41,7 @@ pub const fn minutes(count: u64) -> Duration {
 }
 
 /// A time limit that a user gave.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
 pub struct Span(pub Duration);
 
 impl FromStr for Span {
@@ -61,5 +62,3 @@ impl std::fmt::Display for Span {
         humantime::format_duration(self.0).fmt(f)
     }
 }
-
-serde_as_text!(Span);

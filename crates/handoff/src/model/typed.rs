@@ -1,77 +1,44 @@
 //! Reading values as people type them, in requests, flags and tags alike.
 
+use std::fmt::Display;
 use std::str::FromStr;
 
-/// Reads a type from JSON through its `FromStr`, and writes it through its `Display`.
-macro_rules! serde_as_text {
-    ($name:ty) => {
-        impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
-    };
-}
+use super::{Result, list};
 
-/// An enum whose values are words, read in any case.
+/// An enum whose values are words: `RolledBack` is written `rolled-back`, and read in any case.
 macro_rules! keywords {
-    ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $word:literal,)+ }) => {
+    ($(#[$doc:meta])* $name:ident $variants:tt) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum $name { $($(#[$each])* $variant,)+ }
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray)]
+        #[derive(serde_with::SerializeDisplay, serde_with::DeserializeFromStr)]
+        #[strum(serialize_all = "kebab-case")]
+        pub enum $name $variants
 
         impl $name {
-            pub const ALL: &[Self] = &[$(Self::$variant,)+];
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(match self { $(Self::$variant => $word,)+ })
-            }
+            pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
         }
 
         impl std::str::FromStr for $name {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                match text.trim().to_ascii_lowercase().as_str() {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(format!("{text:?} is not one of {}", $crate::model::list(Self::ALL))),
-                }
-            }
-        }
-
-        $crate::model::typed::serde_as_text!($name);
-    };
-}
-
-/// `Display` and `as_str` for a type that wraps a string.
-macro_rules! text {
-    ($name:ty) => {
-        impl $name {
-            pub fn as_str(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(&self.0)
+                $crate::model::typed::one_of(Self::ALL, text)
             }
         }
     };
 }
 
-pub(crate) use {keywords, serde_as_text, text};
+pub(crate) use keywords;
+
+pub fn one_of<T: Copy + Display>(all: &[T], text: &str) -> Result<T, String> {
+    let found = all.iter().find(|word| word.to_string().eq_ignore_ascii_case(text.trim()));
+    found.copied().ok_or_else(|| format!("{text:?} is not one of {}", list(all)))
+}
 
 /// A value, or the word `none`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct OrNone<T>(pub Option<T>);
 
 impl<T: FromStr<Err = String>> FromStr for OrNone<T> {
@@ -85,7 +52,7 @@ impl<T: FromStr<Err = String>> FromStr for OrNone<T> {
     }
 }
 
-impl<T: std::fmt::Display> std::fmt::Display for OrNone<T> {
+impl<T: Display> Display for OrNone<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.0 {
             Some(value) => value.fmt(f),

@@ -1,26 +1,24 @@
-//! Has a run wait for its turn.
+//! Has a run wait for its start time.
 
-use super::{Tick, Work, ledger};
-use crate::decide::admission;
-use crate::model::{Error, Run, seconds};
+use super::{PassResult, StepContext, Wait, ledger};
+use crate::model::{Stored, seconds};
+use crate::run::admission;
 
-/// Returns whether the turn has come.
-pub async fn admit(work: &mut Work<'_>) -> Tick<bool> {
-    let weight = work.run.job.as_ref().map_or(0, admission::weight);
-    if weight > 0 && work.run.turn.is_none() && !work.run.handoff.touched {
-        let mut gate = ledger::gate(work.aws, &work.stack.table).await?;
-        let turn;
-        (turn, gate.value) = admission::take_turn(&gate.value, weight, work.now())?;
-        let run = Run { turn: Some(turn), step_since: turn.at, ..work.run.clone() };
-        match work.commit(run, vec![ledger::gate_item(&gate)]).await {
-            // Another run was quicker. The longer that goes on, the more of them there are.
-            Err(Error::Conflict) => {
-                work.rest = work.aws.jitter((work.waited() * 2).min(seconds(16)));
-                return Ok(false);
-            }
-            result => result?,
+pub async fn wait_for_slot(cx: &mut StepContext<'_>) -> PassResult {
+    let weight = cx.run.job.as_ref().map_or(0, admission::weight);
+    if weight > 0 && cx.run.start_slot.is_none() && !cx.run.handoff.is_touched() {
+        let Stored { value: gate, revision } = ledger::gate(cx.aws, &cx.stack.table).await?;
+        let (slot, gate) = admission::take_slot(&gate, weight, cx.now())?;
+        let mut run = cx.run.clone();
+        run.start_slot = Some(slot);
+        run.visit.since = slot.at;
+        if !cx.try_commit(run, vec![ledger::gate_item(&gate, revision)]).await? {
+            // The longer that other runs keep getting there first, the more of them there are.
+            return Wait::at_least(cx.aws.jitter((cx.waited() * 2).min(seconds(16)))).end_pass();
         }
     }
-    work.rest = work.run.turn.map(|turn| turn.at.since(work.now())).unwrap_or_default();
-    Ok(work.rest.is_zero())
+    match cx.run.start_slot {
+        Some(slot) if slot.at > cx.now() => Wait::at_least(slot.at.since(cx.now())).end_pass(),
+        _ => Ok(()),
+    }
 }

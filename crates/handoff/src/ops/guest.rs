@@ -1,65 +1,75 @@
 //! Talks to guests. A step says the same thing in every pass, and is told how far it has come.
 //!
 //! SSM may lose a command or deliver it twice, so a copy is sent again under the same fence and the guest replays
-//! its result. A guest counts as silent only after several definite misses over a sustained time. An error from
-//! AWS, throttling above all, is never a miss.
+//! its result. A guest counts as silent only after several definite misses over a sustained time.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
-use sha2::{Digest, Sha256};
 
-use super::Work;
+use super::StepContext;
+use super::delivery::{self, Miss, Progress};
 use crate::aws::Invocation;
-use crate::decide::pace;
 use crate::model::{
-    Code, Command, Error, Facts, InstanceId, Limits, Orders, Question, Reason, Remark, Result, Rung, Silence, Time,
-    add_new, minutes, seconds,
+    Code, Facts, InstanceId, Limits, Orders, Question, Result, Rung, Step, Time, VolumeId, add_new, minutes, seconds,
 };
-use crate::protocol::{Fence, read_reply, write_orders, write_question};
+use crate::protocol::{Fence, write_orders, write_question};
+use crate::run::pace;
+use crate::run::terminating::UNMOUNT_RESERVE;
+use crate::run::{Command, Delivery, Event, GuestProgress, HostHealth, Purpose, Run, Silence};
 
 const MISSES: u32 = 3;
 const SUSTAINED: Duration = seconds(30);
-/// On the way back, or when there is none, giving up on a guest means `stuck`.
-const SUSTAINED_IN_ROLLBACK: Duration = minutes(5);
+/// For a guest without which the run would be stuck.
+const SUSTAINED_AT_LAST: Duration = minutes(5);
+const PAUSE_AFTER_MISS: Duration = seconds(3);
 /// An agent may register this long after its instance starts.
 const BOOT_GRACE: Duration = minutes(5);
-const DELIVERY: Duration = seconds(30);
 /// A command that has not begun by then never does.
 const DEADLINE: Duration = minutes(2);
 /// Older facts are asked for again.
-const FRESH: Duration = minutes(2);
+const FACTS_LIFE: Duration = minutes(2);
 
 #[derive(Clone, Debug)]
 pub enum Message {
     Inspect(Question),
-    /// With no orders, only a fence.
+    /// Changes nothing, but keeps every earlier command from acting.
+    Fence,
     Release(Orders),
     Acquire(Orders),
 }
 
 pub enum Answer {
     Pending,
-    /// With the reason, as a clause.
-    Silent(String),
-    /// `sent` is no later than the script's start.
-    Reply {
-        facts: Box<Facts>,
-        sent: Time,
-    },
+    Silent(Silence),
+    Reply(Box<Reply>),
+}
+
+pub struct Reply {
+    pub facts: Facts,
+    /// No later than the script's start.
+    pub sent: Time,
+    /// When SSM last showed the command as unfinished, if it did in this invocation.
+    pub last_unfinished: Option<Time>,
 }
 
 impl Message {
-    fn orders(&self) -> Option<&Orders> {
+    fn purpose(&self) -> Purpose {
         match self {
-            Self::Inspect(_) => None,
-            Self::Release(orders) | Self::Acquire(orders) => Some(orders),
+            Self::Inspect(question) => Purpose::Inspect(question.clone()),
+            Self::Fence => Purpose::Fence,
+            Self::Release(_) => Purpose::Release,
+            Self::Acquire(_) => Purpose::Acquire,
         }
     }
 
-    fn changes(&self) -> Option<&Orders> {
-        self.orders().filter(|orders| !orders.is_empty())
+    /// What it changes on the guest.
+    fn orders(&self) -> Option<&Orders> {
+        match self {
+            Self::Inspect(_) | Self::Fence => None,
+            Self::Release(orders) | Self::Acquire(orders) => Some(orders),
+        }
     }
 
     /// How long the guest may take, with a margin for its hooks.
@@ -67,22 +77,23 @@ impl Message {
         match self {
             // A host under heavy load is slow, which is no reason to stop it.
             Self::Inspect(_) => minutes(5),
-            Self::Release(_) => limits.stop_timeout.0 * 2 + minutes(3),
+            Self::Fence | Self::Release(_) => limits.stop_timeout.0 * 2 + minutes(3),
             Self::Acquire(orders) => {
                 let slow = !orders.format.is_empty() || orders.mount.iter().any(|mount| mount.check);
                 limits.stop_timeout.0 + limits.start_timeout.0 * 2 + minutes(if slow { 60 } else { 3 })
             }
         }
     }
-
-    fn key(&self, instance: &InstanceId) -> String {
-        format!("{instance} {:.16x}", Sha256::digest(format!("{self:?}")))
-    }
 }
 
 enum Call {
-    Send { document: String, text: String, is_first: bool },
-    Poll(String),
+    /// `is_first` is whether no earlier copy can have reached the guest.
+    Send {
+        document: String,
+        text: String,
+        is_first: bool,
+    },
+    Poll(Delivery),
 }
 
 enum Heard {
@@ -91,15 +102,16 @@ enum Heard {
 }
 
 pub async fn ask(
-    work: &mut Work<'_>,
+    cx: &mut StepContext<'_>,
     messages: &BTreeMap<InstanceId, Message>,
 ) -> Result<BTreeMap<InstanceId, Answer>> {
     let calls: Vec<_> =
-        messages.iter().filter_map(|(id, message)| Some((id, message, next_call(work, id, message)?))).collect();
-    if calls.iter().any(|(_, message, call)| message.orders().is_some() && matches!(call, Call::Send { .. })) {
-        work.save().await?;
+        messages.iter().filter_map(|(id, message)| Some((id, message, next_call(cx, id, message)?))).collect();
+    let is_fenced = |message: &Message| !matches!(message, Message::Inspect(_));
+    if calls.iter().any(|(_, message, call)| is_fenced(message) && matches!(call, Call::Send { .. })) {
+        cx.save().await?;
     }
-    let (aws, comment) = (work.aws, format!("ebs-handoff {}", work.run.id()));
+    let (aws, comment, asked) = (cx.aws, format!("ebs-handoff {}", cx.run.id()), cx.now());
     let comment = comment.as_str();
     let mut pending = Vec::new();
     for (id, _, call) in &calls {
@@ -108,182 +120,223 @@ pub async fn ask(
                 Call::Send { document, text, .. } => {
                     aws.send_command(id, document, text, comment).await.map(Heard::Accepted)
                 }
-                Call::Poll(command) => aws.invocation(id, command).await.map(Heard::Invocation),
+                Call::Poll(delivery) => aws.invocation(id, &delivery.ssm_id).await.map(Heard::Invocation),
             }
         });
     }
-    let results = join_all(pending).await;
-    let noted: Vec<Result<()>> =
-        calls.iter().zip(results).map(|((id, message, call), heard)| note(work, id, message, call, heard)).collect();
-    noted.into_iter().collect::<Result<()>>()?;
-    Ok(messages.iter().map(|(id, message)| (id.clone(), answer(work, id, message))).collect())
+    let mut noted = Ok(());
+    for ((id, message, call), heard) in calls.iter().zip(join_all(pending).await) {
+        noted = noted.and(note(cx, id, message, call, heard, asked));
+    }
+    noted?;
+    Ok(messages.iter().map(|(id, message)| (id.clone(), answer(cx, id, message))).collect())
 }
 
 /// Like `ask`, but waits a few seconds for the answers, for a caller whose passes are costly.
 pub async fn ask_and_wait(
-    work: &mut Work<'_>,
+    cx: &mut StepContext<'_>,
     messages: &BTreeMap<InstanceId, Message>,
 ) -> Result<BTreeMap<InstanceId, Answer>> {
-    let until = work.now() + seconds(3);
+    let until = cx.now() + seconds(3);
     loop {
-        let answers = ask(work, messages).await?;
+        let answers = ask(cx, messages).await?;
         let on_its_way = |(id, answer): (&InstanceId, &Answer)| {
-            matches!(answer, Answer::Pending)
-                && work.run.handoff.hosts.get(id).is_some_and(|host| host.silence.is_none())
+            matches!(answer, Answer::Pending) && cx.run.handoff.hosts.get(id).is_some_and(|host| host.silence.is_none())
         };
-        if work.now() >= until || work.waited() > seconds(30) || !answers.iter().any(on_its_way) {
+        // A step that has waited long already is better off pausing in the state machine, unless a detach is at stake.
+        let has_waited_long = cx.waited() > seconds(30) && cx.run.step() != Step::Detach;
+        if cx.now() >= until || has_waited_long || !answers.iter().any(on_its_way) {
             return Ok(answers);
         }
-        tokio::time::sleep(pace::period(&work.run, Duration::ZERO)).await;
+        tokio::time::sleep(pace::period(&cx.run, Duration::ZERO)).await;
     }
 }
 
 /// Whether SSM has taken the message, so that asking again only polls.
-pub fn is_sent(work: &Work<'_>, instance: &InstanceId, message: &Message) -> bool {
-    work.run.commands.get(&message.key(instance)).is_some_and(|command| command.sent.is_some())
+pub fn is_sent(run: &Run, instance: &InstanceId, message: &Message) -> bool {
+    find(run, instance, message).is_some_and(|index| run.commands[index].delivery.is_some())
 }
 
-/// Drops what a guest has answered, so that the same message is carried out afresh.
-pub fn forget(work: &mut Work<'_>, instance: &InstanceId) {
-    work.run.commands.retain(|key, _| !key.starts_with(&format!("{instance} ")));
+fn find(run: &Run, instance: &InstanceId, message: &Message) -> Option<usize> {
+    let purpose = message.purpose();
+    run.commands.iter().position(|command| command.instance == *instance && command.purpose == purpose)
 }
 
-fn next_call(work: &mut Work<'_>, id: &InstanceId, message: &Message) -> Option<Call> {
-    let (now, key) = (work.now(), message.key(id));
-    let run = &mut work.run;
-    let stale =
-        |command: &Command| message.orders().is_none() && command.answered.is_some_and(|at| now.since(at) > FRESH);
-    run.commands.retain(|other, command| *other != key || !stale(command));
-    if let Some((command, _)) = run.commands.get(&key).and_then(|command| command.sent.as_ref()) {
-        return (!work.replies.contains_key(command)).then(|| Call::Poll(command.clone()));
+fn next_call(cx: &mut StepContext<'_>, id: &InstanceId, message: &Message) -> Option<Call> {
+    let (now, run) = (cx.now(), &mut cx.run);
+    if let Some(index) = find(run, id, message) {
+        let command = &run.commands[index];
+        if matches!(message, Message::Inspect(_)) && command.answered.is_some_and(|at| now.since(at) > FACTS_LIFE) {
+            run.commands.remove(index);
+        } else if let Some(delivery) = &command.delivery {
+            return if cx.replies.contains_key(&command.id) { None } else { Some(Call::Poll(delivery.clone())) };
+        }
     }
-    let mut volumes: Vec<_> = run.handoff.volumes().into_iter().collect();
-    let host = run.handoff.host(id);
-    if host.silence.as_ref().is_some_and(|silence| now.since(silence.last) < seconds(3)) {
+    if run.handoff.host(id).silence.as_ref().is_some_and(|silence| now.since(silence.last_miss) < PAUSE_AFTER_MISS) {
         return None;
     }
-    let deadline = Time(now.0.saturating_add_signed(host.skew)) + DEADLINE;
-    if let Some(orders) = message.changes() {
-        host.commanded += 1;
-        host.settled = false;
+    let earlier = find(run, id, message).map(|index| run.commands[index].id);
+    let sequence = earlier.unwrap_or_else(|| {
+        run.last_command += 1;
+        let (instance, purpose) = (id.clone(), message.purpose());
+        run.commands.push(Command {
+            id: run.last_command,
+            instance,
+            purpose,
+            first_sent: now,
+            delivery: None,
+            answered: None,
+        });
+        run.last_command
+    });
+    let is_first = earlier.is_none();
+    if let Some(orders) = message.orders() {
+        let host = run.handoff.host(id);
+        host.commands_sent += 1;
+        host.progress = GuestProgress::Unfinished;
         host.journal.note(orders);
-        run.handoff.touched = true;
+        if is_first {
+            run.handoff.new_volumes_mounted_by(orders).for_each(|replacement| replacement.possible_writers += 1);
+        }
+        run.on(Event::Changing, now);
     }
-    // A standby is guarded by a run that moves nothing. Orders that concern no volume at all share one fence.
-    add_new(&mut volumes, run.handoff.host(id).journal.guards.iter().map(|guard| guard.volume.clone()));
-    if volumes.is_empty() {
-        volumes.push("vol-00000000".parse().expect("it is a volume id"));
-    }
-    let is_first = !run.commands.contains_key(&key);
-    run.sequence += u64::from(is_first);
-    if let Some(orders) = message.changes().filter(|_| is_first) {
-        run.handoff.exposed_by(orders).for_each(|replica| replica.exposures += 1);
-    }
-    let command =
-        run.commands.entry(key).or_insert(Command { sequence: run.sequence, first: now, sent: None, answered: None });
-    let fence = Fence { instance: id.clone(), volumes, epoch: run.epoch, sequence: command.sequence, deadline };
+    let fence = fence(run, id, sequence, now);
+    let (stack, limits) = (cx.stack, &run.handoff.limits);
     let (document, text) = match message {
-        Message::Inspect(question) => (&work.stack.inspect, write_question(question)),
-        Message::Release(orders) => (&work.stack.release, write_orders(&fence, &run.handoff.limits, orders)),
-        Message::Acquire(orders) => (&work.stack.acquire, write_orders(&fence, &run.handoff.limits, orders)),
+        Message::Inspect(question) => (&stack.inspect, write_question(question)),
+        Message::Fence => (&stack.release, write_orders(&fence, limits, &Orders::default())),
+        Message::Release(orders) => (&stack.release, write_orders(&fence, limits, orders)),
+        Message::Acquire(orders) => (&stack.acquire, write_orders(&Fence { stop_by: None, ..fence }, limits, orders)),
     };
     Some(Call::Send { document: document.clone(), text, is_first })
 }
 
-fn note(work: &mut Work<'_>, id: &InstanceId, message: &Message, call: &Call, heard: Result<Heard>) -> Result<()> {
-    let (now, key) = (work.now(), message.key(id));
-    let run = &mut work.run;
-    let patience = message.patience(&run.handoff.limits);
-    let never_sent =
-        matches!(call, Call::Send { is_first: true, .. }) && heard.as_ref().is_err_and(Error::had_no_effect);
-    if let Some(orders) = message.changes().filter(|_| never_sent) {
-        run.handoff.exposed_by(orders).for_each(|replica| replica.exposures -= 1);
+fn fence(run: &mut Run, id: &InstanceId, sequence: u64, now: Time) -> Fence {
+    let mut volumes: Vec<VolumeId> = run.handoff.volumes().into_iter().collect();
+    let host = run.handoff.host(id);
+    // A standby is guarded by a run that moves nothing. Orders that concern no volume at all share one fence.
+    add_new(&mut volumes, host.journal.guards.iter().map(|guard| guard.volume.clone()));
+    if volumes.is_empty() {
+        volumes.push("vol-00000000".parse().expect("it is a volume id"));
     }
-    let (host, Some(command)) = (run.handoff.host(id), run.commands.get_mut(&key)) else { return Ok(()) };
-    let (ssm_id, sent) = command.sent.clone().unwrap_or_default();
-    let mut misses = 1;
-    let why = match heard {
+    let stop_by = match host.health {
+        HostHealth::Terminating { deadline: Some(end) } => {
+            Some(host.local_time(now + end.since(now + UNMOUNT_RESERVE)))
+        }
+        _ => None,
+    };
+    let deadline = host.local_time(now + DEADLINE);
+    Fence { instance: id.clone(), volumes, epoch: run.epoch, sequence, deadline, stop_by }
+}
+
+fn note(
+    cx: &mut StepContext<'_>,
+    id: &InstanceId,
+    message: &Message,
+    call: &Call,
+    heard: Result<Heard>,
+    asked: Time,
+) -> Result<()> {
+    let (now, run) = (cx.now(), &mut cx.run);
+    let Some(index) = find(run, id, message) else { return Ok(()) };
+    let (patience, command) = (message.patience(&run.handoff.limits), &mut run.commands[index]);
+    let sent = command.delivery.as_ref().map_or(now, |delivery| delivery.sent);
+    let progress = match heard {
         Ok(Heard::Accepted(ssm_id)) => {
-            command.sent = Some((ssm_id, now));
+            command.delivery = Some(Delivery { ssm_id, sent: now });
             return Ok(());
         }
-        Ok(Heard::Invocation(Invocation::Undelivered)) if now.since(sent) > DELIVERY => {
-            "its SSM agent does not take commands".to_owned()
+        Ok(Heard::Invocation(invocation)) => {
+            delivery::progress(invocation, now.since(sent), now.since(command.first_sent) > patience)
         }
-        Ok(Heard::Invocation(Invocation::Running)) if now.since(command.first) > patience => {
-            misses = MISSES;
-            "it took a command and never answered".to_owned()
-        }
-        Ok(Heard::Invocation(Invocation::Undelivered | Invocation::Running)) => return Ok(()),
-        Ok(Heard::Invocation(Invocation::Ended { output, how })) => match read_reply(&output) {
-            None => format!("a command ended with no answer ({how})"),
-            Some(facts) => {
-                if command.answered.is_none() {
-                    host.skew = facts.clock.0 as i64 - command.first.0 as i64;
-                }
-                if facts.failure.as_ref().is_some_and(|failure| failure.code == "expired") {
-                    run.commands.remove(&key);
-                    "commands reach it too late".to_owned()
-                } else {
-                    command.answered.get_or_insert(now);
-                    (host.heard, host.silence) = (true, None);
-                    work.replies.insert(ssm_id, facts);
-                    return Ok(());
-                }
-            }
-        },
         Err(error) => {
-            if let Call::Send { is_first, .. } = call
+            if let Call::Send { is_first, .. } = *call
                 && error.had_no_effect()
             {
-                host.commanded -= u32::from(message.changes().is_some());
-                run.commands.retain(|other, _| *other != key || !is_first);
+                take_back(run, index, message, is_first);
             }
-            if !error.is("InvalidInstanceId") && !error.is("UnsupportedPlatformType") {
-                return Err(error);
-            }
-            "it has no SSM agent that Systems Manager can reach".to_owned()
+            Progress::Missed(Miss::from_error(error)?)
         }
     };
-    if let Some(command) = run.commands.get_mut(&key) {
-        command.sent = None;
+    let miss = match progress {
+        Progress::Unfinished => {
+            cx.last_unfinished.insert(run.commands[index].id, asked);
+            return Ok(());
+        }
+        Progress::Missed(miss) => miss,
+        Progress::Ended(output) => match output.facts().and_then(|facts| note_reply(cx, index, facts)) {
+            Ok(()) => return Ok(()),
+            Err(miss) => miss,
+        },
+    };
+    let run = &mut cx.run;
+    if let Some(index) = find(run, id, message) {
+        run.commands[index].delivery = None;
     }
-    let since = if ssm_id.is_empty() { now } else { sent };
-    let silence = host.silence.get_or_insert(Silence { since, last: now, misses: 0, why: String::new() });
-    *silence = Silence { last: now, misses: silence.misses + misses, why, since: silence.since };
+    let host = run.handoff.host(id);
+    let (since, earlier) = host.silence.as_ref().map_or((sent, 0), |silence| (silence.since, silence.misses));
+    let misses = earlier + if miss == Miss::Hung { MISSES } else { 1 };
+    host.silence = Some(Silence { since, last_miss: now, misses, why: miss.to_string() });
     Ok(())
 }
 
-fn answer(work: &mut Work<'_>, id: &InstanceId, message: &Message) -> Answer {
-    let now = work.now();
-    let command = work.run.commands.get(&message.key(id));
-    if let Some((facts, sent)) =
-        command.and_then(|command| Some((work.replies.get(&command.sent.as_ref()?.0)?, command.first)))
-    {
-        return Answer::Reply { facts: Box::new(facts.clone()), sent };
-    }
-    let handoff = &mut work.run.handoff;
-    let last_chance = handoff.back || handoff.is_committed();
-    let no_other_way = last_chance && (handoff.limits.rung < Rung::Stop || handoff.bound_for(id).next().is_some());
-    let host = handoff.host(id);
-    let sustained = if no_other_way && host.commanded > 0 { SUSTAINED_IN_ROLLBACK } else { SUSTAINED };
-    let registering = !host.heard && now < host.launched + BOOT_GRACE;
-    match &host.silence {
-        Some(silence) if silence.misses >= MISSES && silence.last.since(silence.since) >= sustained && !registering => {
-            Answer::Silent(silence.why.clone())
+/// SSM has refused a copy of a command, so that copy cannot reach the guest.
+fn take_back(run: &mut Run, index: usize, message: &Message, is_first: bool) {
+    if let Some(orders) = message.orders() {
+        run.handoff.host(&run.commands[index].instance).commands_sent -= 1;
+        if is_first {
+            run.handoff.new_volumes_mounted_by(orders).for_each(|replacement| replacement.possible_writers -= 1);
         }
-        _ => Answer::Pending,
+    }
+    if is_first {
+        run.commands.remove(index);
     }
 }
 
-/// A guest's own words for a failure, as a reason.
-pub fn reason(instance: &InstanceId, failure: &Remark) -> Reason {
-    let log = if failure.log.is_empty() { String::new() } else { format!("\n{}", failure.log.trim_end()) };
-    failure.code.parse().unwrap_or(Code::GuestFailed).because(format!("On {instance}: {}{log}", failure.message))
+fn note_reply(cx: &mut StepContext<'_>, index: usize, facts: Facts) -> Result<(), Miss> {
+    let now = cx.now();
+    let Run { commands, handoff, .. } = &mut cx.run;
+    let command = &mut commands[index];
+    let is_new = command.answered.is_none();
+    if is_new {
+        handoff.host(&command.instance).clock_skew = facts.clock.0 as i64 - command.first_sent.0 as i64;
+    }
+    if facts.expired {
+        commands.remove(index);
+        return Err(Miss::Expired);
+    }
+    if is_new {
+        command.answered = Some(now);
+        handoff.note_answer(&command.instance, &facts.boot);
+    }
+    cx.replies.insert(command.id, facts);
+    Ok(())
 }
 
-pub fn pass_on_notes(work: &mut Work<'_>, instance: &InstanceId, facts: &Facts) {
+fn answer(cx: &StepContext<'_>, id: &InstanceId, message: &Message) -> Answer {
+    if let Some(command) = find(&cx.run, id, message).map(|index| &cx.run.commands[index])
+        && let Some(facts) = cx.replies.get(&command.id)
+    {
+        let last_unfinished = cx.last_unfinished.get(&command.id).copied();
+        return Answer::Reply(Box::new(Reply { facts: facts.clone(), sent: command.first_sent, last_unfinished }));
+    }
+    let handoff = &cx.run.handoff;
+    let Some((host, silence)) = handoff.hosts.get(id).and_then(|host| Some((host, host.silence.as_ref()?))) else {
+        return Answer::Pending;
+    };
+    let can_be_stopped_instead = handoff.limits.rung >= Rung::Stop && !handoff.is_destination(id);
+    let is_last_hope = host.was_commanded() && !handoff.can_roll_back() && !can_be_stopped_instead;
+    let sustained = silence.last_miss.since(silence.since) >= if is_last_hope { SUSTAINED_AT_LAST } else { SUSTAINED };
+    let may_be_registering = host.boot.is_none() && cx.now() < host.launched + BOOT_GRACE;
+    if silence.misses >= MISSES && sustained && !may_be_registering {
+        Answer::Silent(silence.clone())
+    } else {
+        Answer::Pending
+    }
+}
+
+pub fn pass_on_notes(run: &mut Run, instance: &InstanceId, facts: &Facts) {
     for note in &facts.notes {
-        work.run.warn(Code::GuestNote, format!("On {instance}: {}", note.message));
+        run.warn(Code::GuestNote, format!("On {instance}: {note}"));
     }
 }

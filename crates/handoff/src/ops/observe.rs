@@ -4,58 +4,59 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 
-use super::{Work, ledger};
+use super::{StepContext, ledger};
 use crate::aws::Aws;
-use crate::decide::replicas;
-use crate::decide::steady::DOUBT;
-use crate::decide::succession::note_generations;
-use crate::model::{Cloud, Details, Instance, Leases, Move, Request, Result, Rung, Volume, VolumeId};
+use crate::model::{
+    Cloud, Details, Instance, InstanceType, Leases, Request, Result, Rung, Snapshot, SnapshotId, Volume, VolumeId,
+};
+use crate::plan::replacements;
+use crate::run::Transfer;
+use crate::run::patience::DOUBT;
+use crate::run::succession::note_generations;
 
-pub async fn cloud(work: &Work<'_>) -> Result<Cloud> {
-    let (volumes, instances) = (work.run.handoff.volumes(), work.run.handoff.instances());
-    let (volumes, instances) = futures::try_join!(work.aws.volumes(&volumes), work.aws.instances(&instances))?;
+pub async fn cloud(cx: &StepContext<'_>) -> Result<Cloud> {
+    let (volumes, instances) = (cx.run.handoff.volumes(), cx.run.handoff.instances());
+    let (volumes, instances) = futures::try_join!(cx.aws.volumes(&volumes), cx.aws.instances(&instances))?;
     Ok(Cloud { volumes, instances })
 }
 
 /// The volumes that a request names and, if any is in a set, the rest of its group.
 pub async fn with_mates(aws: &Aws, table: &str, request: &Request) -> Result<BTreeMap<VolumeId, Volume>> {
-    let mut volumes = aws.volumes(&request.moves.iter().map(|wish| wish.volume.clone()).collect()).await?;
+    let mut volumes = aws.volumes(&request.volumes()).await?;
     let in_sets = volumes.values().filter(|volume| volume.tags.set().is_some());
     let groups: BTreeSet<String> = in_sets.filter_map(|volume| volume.tags.group().map(str::to_owned)).collect();
     for group in &groups {
         volumes.extend(aws.enrolled_volumes(Some(group)).await?);
     }
-    let named: BTreeSet<_> = request.moves.iter().filter_map(|wish| volumes.get(&wish.volume)?.tags.set()).collect();
+    let named: BTreeSet<_> = request.moves.iter().filter_map(|entry| volumes.get(&entry.volume)?.tags.set()).collect();
     let mates = volumes.values().filter(|volume| volume.tags.set().is_some_and(|set| named.contains(&set)));
-    let mates = Leases { volumes: mates.map(|volume| volume.id.clone()).collect(), ..Leases::default() };
+    let mates = Leases::of_volumes(mates.map(|volume| volume.id.clone()));
     note_generations(&mut volumes, &ledger::records(aws, table, &mates).await?);
     Ok(volumes)
 }
 
 /// Asked for once in an invocation.
-pub async fn details(work: &mut Work<'_>, cloud: &Cloud) -> Result<Details> {
-    let scope = Leases { volumes: work.run.handoff.volumes(), instances: work.run.handoff.instances() };
-    if let Some((_, details)) = work.details.as_ref().filter(|(known, _)| *known == scope) {
+pub async fn details(cx: &mut StepContext<'_>, cloud: &Cloud) -> Result<Details> {
+    let scope = cx.run.handoff.resources();
+    if let Some((_, details)) = cx.details.as_ref().filter(|(known, _)| *known == scope) {
         return Ok(details.clone());
     }
-    let details = fetch(work, cloud).await?;
-    work.details = Some((scope, details.clone()));
+    let details = fetch(cx, cloud).await?;
+    cx.details = Some((scope, details.clone()));
     Ok(details)
 }
 
-async fn fetch(work: &Work<'_>, cloud: &Cloud) -> Result<Details> {
-    let (aws, handoff) = (work.aws, &work.run.handoff);
+async fn fetch(cx: &StepContext<'_>, cloud: &Cloud) -> Result<Details> {
+    let (aws, handoff) = (cx.aws, &cx.run.handoff);
     let alive: Vec<&Instance> = cloud.instances.values().filter(|instance| !instance.is_gone()).collect();
-    let stoppable: Vec<&Instance> = alive.iter().copied().filter(|_| handoff.limits.rung >= Rung::Stop).collect();
-    let moves = handoff.moves.iter().filter(|each| !handoff.fixed && !each.stays_at(cloud.place(each.volume())));
-    let moving: Vec<&Volume> = moves.filter_map(|each| cloud.volumes.get(each.volume())).collect();
+    let stoppable: &[&Instance] = if handoff.limits.rung >= Rung::Stop { &alive } else { &[] };
+    // Once the goal is fixed, the volumes have passed their checks.
+    let unchecked: &[Transfer] = if handoff.is_fixed() { &[] } else { &handoff.transfers };
+    let leaving = unchecked.iter().filter(|transfer| !transfer.stays_at(cloud.place(transfer.volume())));
+    let leaving: Vec<&Volume> = leaving.filter_map(|transfer| cloud.volumes.get(transfer.volume())).collect();
 
-    let mut details = Details::default();
-    let kinds: BTreeSet<&String> = alive.iter().map(|instance| &instance.kind).collect();
-    let types = try_join_all(kinds.iter().map(|kind| aws.instance_type(kind)).collect::<Vec<_>>()).await?;
-    details.types = kinds.into_iter().cloned().zip(types).collect();
-
-    for instance in &stoppable {
+    let mut details = Details { types: instance_types(aws, alive.iter().copied()).await?, ..Details::default() };
+    for instance in stoppable {
         if aws.has_stop_protection(&instance.id).await? {
             details.stop_protected.insert(instance.id.clone());
         }
@@ -68,48 +69,68 @@ async fn fetch(work: &Work<'_>, cloud: &Cloud) -> Result<Details> {
 
     // Product codes come only through snapshots.
     let restored: Vec<&VolumeId> =
-        moving.iter().filter(|volume| volume.from_snapshot).map(|volume| &volume.id).collect();
+        leaving.iter().filter(|volume| volume.from_snapshot).map(|volume| &volume.id).collect();
     let coded = try_join_all(restored.iter().map(|id| aws.has_product_code(id)).collect::<Vec<_>>()).await?;
     details.product_codes =
         restored.into_iter().zip(coded).filter(|(_, coded)| *coded).map(|(id, _)| id.clone()).collect();
 
-    // A start attaches every volume of the instance again.
-    let riders = stoppable.iter().flat_map(|instance| &instance.attachments).map(|at| at.volume.clone()).collect();
-    let riders = aws.volumes(&riders).await?;
-    let keyed: Vec<(&VolumeId, &String)> = moving
-        .into_iter()
-        .chain(riders.values())
-        .filter_map(|volume| Some((&volume.id, volume.key.as_ref()?)))
-        .collect();
-    for key in keyed.iter().map(|(_, key)| *key).collect::<BTreeSet<_>>() {
-        if let Some(problem) = aws.key_problem(key, &work.stack.kms_keys).await? {
-            details.bad_keys.extend(
-                keyed.iter().filter(|(_, theirs)| *theirs == key).map(|(id, _)| ((*id).clone(), problem.clone())),
-            );
+    // A start attaches every volume of the instance again, so their keys are needed too.
+    let on_stoppable =
+        stoppable.iter().flat_map(|instance| &instance.attachments).map(|at| at.volume.clone()).collect();
+    let on_stoppable = aws.volumes(&on_stoppable).await?;
+    for (key, users) in by_key(leaving.into_iter().chain(on_stoppable.values())) {
+        if let Some(why) = aws.key_problem(&key, &cx.stack.kms_keys).await? {
+            details.bad_keys.extend(users.into_iter().map(|id| (id, why.clone())));
         }
     }
 
-    for id in handoff.moves.iter().filter(|_| !handoff.fixed).filter_map(|each| each.wish.snapshot.as_ref()) {
-        let mut seen = aws.snapshot(id).await?;
-        while seen.as_ref().is_none_or(|snapshot| snapshot.tags.group().is_none()) && work.waited() < DOUBT {
-            tokio::time::sleep(DOUBT / 4).await;
-            seen = aws.snapshot(id).await?;
-        }
-        let Some(snapshot) = seen else { continue };
-        if let Some(key) = &snapshot.key {
-            details
-                .bad_snapshot_keys
-                .extend(aws.key_problem(key, &work.stack.kms_keys).await?.map(|why| (id.clone(), why)));
+    for id in unchecked.iter().filter_map(|transfer| transfer.request.snapshot.as_ref()) {
+        let Some(snapshot) = enrolled_snapshot(cx, id).await? else { continue };
+        if let Some(key) = &snapshot.key
+            && let Some(why) = aws.key_problem(key, &cx.stack.kms_keys).await?
+        {
+            details.bad_snapshot_keys.insert(id.clone(), why);
         }
         details.snapshots.insert(id.clone(), snapshot);
     }
 
-    let gets_default = |each: &Move| replicas::gets_default_key(handoff, cloud, &details, each);
-    if !handoff.fixed
-        && handoff.moves.iter().any(gets_default)
+    if unchecked.iter().any(|transfer| replacements::gets_default_key(handoff, cloud, &details, transfer))
         && let Some(key) = aws.imposed_key().await?
     {
-        details.bad_default_key = aws.key_problem(&key, &work.stack.kms_keys).await?;
+        details.bad_default_key = aws.key_problem(&key, &cx.stack.kms_keys).await?;
     }
     Ok(details)
+}
+
+/// A snapshot or its tag may be too new to show, so it is asked for again for a moment.
+async fn enrolled_snapshot(cx: &StepContext<'_>, id: &SnapshotId) -> Result<Option<Snapshot>> {
+    loop {
+        let seen = cx.aws.snapshot(id).await?;
+        if seen.as_ref().is_some_and(|snapshot| snapshot.tags.group().is_some()) || cx.waited() >= DOUBT {
+            return Ok(seen);
+        }
+        tokio::time::sleep(DOUBT / 4).await;
+    }
+}
+
+pub fn instance_types<'a>(
+    aws: &'a Aws,
+    instances: impl Iterator<Item = &'a Instance>,
+) -> impl Future<Output = Result<BTreeMap<String, InstanceType>>> + 'a {
+    let kinds: BTreeSet<&String> = instances.map(|instance| &instance.kind).collect();
+    async move {
+        let types = try_join_all(kinds.iter().map(|kind| aws.instance_type(kind)).collect::<Vec<_>>()).await?;
+        Ok(kinds.into_iter().cloned().zip(types).collect())
+    }
+}
+
+/// The encrypted ones among these volumes, by their keys.
+pub fn by_key<'a>(volumes: impl Iterator<Item = &'a Volume>) -> BTreeMap<String, Vec<VolumeId>> {
+    let mut users: BTreeMap<String, Vec<VolumeId>> = BTreeMap::new();
+    for volume in volumes {
+        if let Some(key) = &volume.key {
+            users.entry(key.clone()).or_default().push(volume.id.clone());
+        }
+    }
+    users
 }

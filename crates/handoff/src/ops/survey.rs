@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Stack, ledger};
 use crate::aws::Aws;
-use crate::decide::succession::note_generations;
 use crate::model::tags::Tags;
 use crate::model::{Cloud, Instance, InstanceId, Leases, Result, Survey};
+use crate::run::succession::note_generations;
 
 /// One instance and its volumes, however large its group is.
 pub async fn of_instance(aws: &Aws, stack: &Stack, instance: Instance) -> Result<Survey> {
@@ -33,8 +33,8 @@ pub async fn take(aws: &Aws, stack: &Stack, group: Option<&str>) -> Result<Surve
     let records = &known.records;
     note_generations(&mut volumes, records);
     // An instance that has lost its tag is not gone. It is not ours to touch either.
-    let holders = volumes.values().filter_map(|volume| volume.place().cloned().or(records.volume(&volume.id).holder));
-    let missing: BTreeSet<InstanceId> = holders.filter(|id| !instances.contains_key(id)).collect();
+    let hosts = volumes.values().filter_map(|volume| volume.place().cloned().or(records.volume(&volume.id).host));
+    let missing: BTreeSet<InstanceId> = hosts.filter(|id| !instances.contains_key(id)).collect();
     for (id, mut instance) in aws.instances(&missing).await? {
         instance.tags = Tags::default();
         instances.insert(id, instance);

@@ -5,5 +5,5 @@ mod orders;
 mod record;
 mod reply;
 
-pub use orders::{Fence, MOST_BYTES, fits, write_orders, write_question};
+pub use orders::{Fence, MAX_BYTES, fits, write_orders, write_question};
 pub use reply::read_reply;

@@ -11,16 +11,18 @@ pub struct Fence {
     pub sequence: u64,
     /// By the guest's clock.
     pub deadline: Time,
+    /// When the services must have stopped on an instance that is about to end, also by the guest's clock.
+    pub stop_by: Option<Time>,
 }
 
 /// A document and its parameter may take 64 KB together, and the parameter is base64.
-pub const MOST_BYTES: usize = 15_500;
+pub const MAX_BYTES: usize = 15_500;
 
 /// Whether orders leave room for the longest fence.
 pub fn fits(orders: &Orders) -> bool {
     let mut out = Writer::default();
     write_body(&mut out, orders);
-    out.finish().len() + 1000 <= MOST_BYTES
+    out.finish().len() + 1000 <= MAX_BYTES
 }
 
 pub fn write_question(question: &Question) -> String {
@@ -41,12 +43,18 @@ pub fn write_orders(fence: &Fence, limits: &Limits, orders: &Orders) -> String {
         return out.finish();
     }
     out.record("limit").text("stop", limits.stop_timeout.0.as_secs()).text("start", limits.start_timeout.0.as_secs());
+    if let Some(stop_by) = fence.stop_by {
+        out.text("stop_by", stop_by.0 / 1000);
+    }
     write_body(&mut out, orders);
     out.finish()
 }
 
 fn write_body(out: &mut Writer, orders: &Orders) {
     disks(out, &orders.disks);
+    if orders.skip_hook {
+        out.record("skip-hook");
+    }
     for GuardChange { guard, .. } in &orders.guards {
         out.record("guard").text("unit", &guard.unit).text("volume", &guard.volume).list("paths", &guard.paths);
     }
@@ -68,7 +76,7 @@ fn write_body(out: &mut Writer, orders: &Orders) {
             .text("volume", &format.volume)
             .text("type", format.kind)
             .text("uuid", &format.uuid)
-            .flag("random", format.noisy);
+            .flag("random", format.may_be_random);
     }
     for Mounting { mount, check, read_only } in &orders.mount {
         out.record("mount").text("path", &mount.path).text("options", &mount.options.0);

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::record::Record;
 use crate::model::{
-    Account, DiskFact, Entry, Facts, Filesystem, FilesystemFact, Foreign, Guard, Holder, Line, MountFact, MountPoint,
-    Options, Origin, PathFact, Remark, Time, Twin, Unit, UnitFact, VolumeId,
+    Account, Code, DiskFact, DuplicateUuid, Entry, Facts, Filesystem, FilesystemFact, Foreign, Guard, GuestFailure,
+    Holder, Line, MountFact, MountPoint, Options, Origin, PathFact, Time, Unit, UnitFact, VolumeId,
 };
 
 /// `None` unless the reply is whole. A skipped step and a script that was cut off both end without `end`.
@@ -14,6 +14,7 @@ pub fn read_reply(output: &str) -> Option<Facts> {
     for record in output.lines().map(Record::read).skip_while(|record| record.kind != "host") {
         if record.kind == "end" {
             facts.took = Duration::from_millis(record.number("ms"));
+            facts.more_holders = record.flag("cut");
             return Some(facts);
         }
         take(&mut facts, &record)?;
@@ -27,16 +28,32 @@ fn take(facts: &mut Facts, r: &Record) -> Option<()> {
     let path = |key: &str| MountPoint::reported(&r.text(key));
     let paths = |key: &str| r.list(key).iter().map(|path| MountPoint::reported(path)).collect::<Vec<_>>();
     let unit = |key: &str| r.optional(key).map(|name| Unit::reported(&name));
-    let remark = || Remark { code: r.text("code"), message: r.text("message"), log: r.text("log") };
     match r.kind {
         "host" => {
             facts.boot = r.text("boot");
             facts.clock = Time(r.number("now") * 1000);
             facts.booting = r.flag("booting");
         }
-        "failed" => facts.failure = Some(remark()),
-        "note" => facts.notes.push(remark()),
-        "mark" => drop(facts.marks.insert(r.text("name"), Duration::from_millis(r.number("ms")))),
+        "failed" => {
+            facts.expired = r.escaped("code") == "expired";
+            facts.failure = Some(GuestFailure {
+                code: r.text("code").parse().unwrap_or(Code::GuestFailed),
+                message: r.text("message"),
+                log: r.text("log"),
+                subject: r.optional("subject"),
+            });
+        }
+        "note" => facts.notes.push(r.text("message")),
+        "mark" => {
+            let after = Some(Duration::from_millis(r.number("ms")));
+            match r.escaped("name") {
+                "aside" => facts.marks.aside = after,
+                "stopping" => facts.marks.stopping = after,
+                "started" => facts.marks.started = after,
+                _ => {}
+            }
+        }
+        "released" if r.flag("absent") => facts.absent.push(volume()?),
         "released" => facts.released.push(volume()?),
         "disk" => {
             let members = volumes("members");
@@ -119,7 +136,11 @@ fn take(facts: &mut Facts, r: &Record) -> Option<()> {
             facts.paths.entry(fact.real.clone()).or_insert_with(|| fact.clone());
             facts.paths.insert(path("path"), fact);
         }
-        "twin" => facts.twins.push(Twin { uuid: r.text("uuid"), name: r.text("name"), pinned: r.flag("pinned") }),
+        "twin" => facts.duplicate_uuids.push(DuplicateUuid {
+            uuid: r.text("uuid"),
+            name: r.text("name"),
+            pinned: r.flag("pinned"),
+        }),
         "lack" => drop(facts.lacks.insert(r.text("name"), r.text("message"))),
         _ => {}
     }

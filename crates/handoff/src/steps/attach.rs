@@ -10,240 +10,236 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use crate::decide::devices;
-use crate::decide::steady::LAG;
+use super::resume::unanswered;
+use crate::aws::Manner;
 use crate::model::{
-    Attachment, Attempt, Code, Error, Fault, Instance, InstanceId, Leg, Link, Slot, Step, Volume, VolumeId, list,
-    minutes, seconds,
+    Action, ActionKind, Attachment, Code, Device, Error, Fault, InstanceId, Link, Slot, Step, Volume, list, minutes,
+    seconds,
 };
 use crate::ops::guest::{self, Answer, Message};
-use crate::ops::{Tick, Work};
+use crate::ops::{PassResult, StepContext, StepError};
+use crate::plan::devices;
+use crate::run::patience::LAG;
+use crate::run::progress;
+use crate::run::task::{Acquire, Attach, Attempt, Start, TaskType};
+use crate::run::{Failure, Run};
 
 const HUNG: Duration = seconds(60);
 const FELL_BACK: Duration = seconds(15);
 const UNANSWERED: Duration = seconds(1);
-const MOST_ATTEMPTS: usize = 4;
+const MAX_ATTEMPTS: usize = 4;
 const LIMIT: Duration = minutes(15);
 
-pub async fn tick(work: &mut Work<'_>) -> Tick {
-    watch(work).await?;
-    send(work).await?;
-    send_ahead(work).await
+pub async fn pass(cx: &mut StepContext<'_>) -> PassResult {
+    watch(cx).await?;
+    send(cx).await?;
+    send_orders_ahead(cx).await
 }
 
-/// Not before the attach is accepted: until then, a disk that the guest can see may be one that is being detached.
-async fn send_ahead(work: &mut Work<'_>) -> Tick {
-    let (plan, handoff) = (&mut work.run.plan, &work.run.handoff);
-    let mut messages = BTreeMap::new();
-    for (id, acquire) in plan.acquires.iter_mut().filter(|(id, acquire)| !acquire.early && !plan.restart.contains(id)) {
-        let legs: Vec<&Leg> =
-            plan.legs.iter().filter(|leg| leg.to.as_ref().is_some_and(|to| to.instance == *id)).collect();
-        let accepted = |leg: &&Leg| matches!(leg.attempt, Some(Attempt::Accepted(_))) && leg.failed_names.is_empty();
-        let awaited = |leg: &&Leg| acquire.orders.disks.iter().any(|disk| disk.volume == leg.volume);
-        // Xen shows no volume id, a format must be sure of its disk, and orders to mount a copy end the way back.
-        let sure = acquire.orders.disks.iter().all(|disk| !disk.xen) && acquire.orders.format.is_empty();
-        if !legs.is_empty()
-            && legs.iter().all(accepted)
-            && legs.iter().all(awaited)
-            && sure
-            && handoff.replicas.is_empty()
-        {
-            acquire.early = true;
-            messages.insert(id.clone(), Message::Acquire(acquire.orders.clone()));
-        }
-    }
-    // If this fails, `resume` sends them.
-    Ok(guest::ask(work, &messages).await.map(drop)?)
+fn failed(attach: &Attach, code: Code, message: String) -> StepError {
+    Failure::of(Attach::id(&attach.volume), code.because(message)).into()
 }
 
-/// A guest that waits for the disk must have given up before a hung attachment is taken away again. `None` until it
-/// has answered, and then whether it found its disks after all.
-async fn hear_waiter(work: &mut Work<'_>, target: &InstanceId) -> Tick<Option<bool>> {
-    let Some(acquire) = work.run.plan.acquires.get(target).filter(|acquire| acquire.early) else {
-        return Ok(Some(false));
-    };
-    let message = [(target.clone(), Message::Acquire(acquire.orders.clone()))].into();
-    match guest::ask(work, &message).await?.remove(target) {
-        Some(Answer::Reply { facts, .. }) => Ok(Some(!super::resume::gave_up_waiting(work, target, &facts))),
-        Some(Answer::Silent(why)) => Err(super::resume::unanswered(target, &why).into()),
-        _ => Ok(None),
-    }
-}
-
-fn unattached(work: &Work<'_>, tried: bool) -> Vec<(Leg, Slot)> {
-    let legs = work.run.plan.legs.iter().filter(|leg| leg.attempt.is_some() == tried);
-    legs.filter_map(|leg| Some((leg.clone(), leg.to.clone()?))).collect()
-}
-
-async fn send(work: &mut Work<'_>) -> Tick {
-    let (now, due) = (work.now(), unattached(work, false));
+async fn send(cx: &mut StepContext<'_>) -> PassResult {
+    let (now, mut due) = (cx.now(), cx.run.plan.ready::<Attach>());
+    due.retain(|attach| attach.attempt.is_none());
     if due.is_empty() {
         return Ok(());
     }
-    let mut before = Vec::new();
-    for (leg, slot) in &due {
-        work.run.plan.leg(&leg.volume).attempt = Some(Attempt::Sent(now));
-        before.push(work.run.expect(&leg.volume, Some(&slot.instance), now));
+    let mut expected_before = Vec::new();
+    for Attach { volume, to, .. } in &due {
+        cx.run.plan.get_mut::<Attach>(volume).attempt = Some(Attempt::Sent(now));
+        expected_before.push(cx.run.expect(volume, Some(&to.instance), now));
     }
-    work.save().await?;
-    let results = join_all(due.iter().map(|(leg, slot)| work.aws.attach(&leg.volume, slot)).collect::<Vec<_>>()).await;
+    cx.save().await?;
+    let results =
+        join_all(due.iter().map(|attach| cx.aws.attach(&attach.volume, &attach.to)).collect::<Vec<_>>()).await;
     let mut outcome = Ok(());
-    for (((leg, slot), before), result) in due.iter().zip(before).zip(results) {
-        let id = &leg.volume;
+    for ((attach, expected), result) in due.iter().zip(expected_before).zip(results) {
+        let id = &attach.volume;
         let Err(error) = result else {
-            work.run.plan.leg(id).attempt = Some(Attempt::Accepted(now));
+            cx.run.plan.get_mut::<Attach>(id).attempt = Some(Attempt::Accepted(now));
             continue;
         };
         if error.had_no_effect() {
-            work.run.handoff.move_of(id).expected = before;
+            cx.run.handoff.transfer_mut(id).expected = expected;
         }
         outcome = outcome.and(match error.fault() {
-            // Not free yet, or our own earlier try has worked. A look will tell.
+            // It is not free yet, or our own earlier try has worked. The next look will tell.
             _ if error.is("VolumeInUse") || error.is("IncorrectState") => Ok(()),
-            _ if is_name_in_use(&error) => rename(work, id, slot, &error.to_string()).await,
-            Some(Fault::Rejected) => Err(Code::AttachFailed
-                .because(format!("{id} could not be attached to {}: {error}", slot.instance))
-                .into()),
+            _ if error.is("InvalidVolume.NotFound") && !cx.run.handoff.is_new_volume(id) => {
+                Err(Failure::of(Attach::id(id), progress::note_deleted(&mut cx.run, id)).into())
+            }
+            _ if is_name_in_use(&error) => try_another_name(cx, attach, &error.to_string()).await,
+            Some(Fault::Rejected) => Err(failed(
+                attach,
+                Code::AttachFailed,
+                format!("{id} could not be attached to {}: {error}", attach.to.instance),
+            )),
             _ => Err(error.into()),
         });
     }
     outcome
 }
 
+/// EC2 has no code of its own for the second case, so only its message tells.
 fn is_name_in_use(error: &Error) -> bool {
     error.is("InvalidDevice.InUse")
         || (error.is("InvalidParameterValue") && error.to_string().contains("already in use"))
 }
 
-async fn watch(work: &mut Work<'_>) -> Tick {
-    let tried = unattached(work, true);
-    let volumes = work.aws.volumes(&tried.iter().map(|(leg, _)| leg.volume.clone()).collect()).await?;
-    let made = |leg: &Leg, slot: &Slot| {
-        let at = volumes.get(&leg.volume)?.attachment.as_ref()?;
-        let is_new = leg.stale.is_none() || at.made != leg.stale;
-        (at.instance == slot.instance && at.link == Link::Attached && is_new && leg.attempt != Some(Attempt::Undoing))
-            .then_some(at)
+async fn send_orders_ahead(cx: &mut StepContext<'_>) -> PassResult {
+    let ahead = cx.run.plan.pending::<Acquire>().filter(|acquire| can_go_ahead(&cx.run, acquire));
+    let messages: BTreeMap<InstanceId, Message> =
+        ahead.map(|acquire| (acquire.instance.clone(), Message::Acquire(acquire.orders.clone()))).collect();
+    for id in messages.keys() {
+        cx.run.plan.get_mut::<Acquire>(id).sent_ahead = Some(cx.now());
+    }
+    // If this fails, `resume` sends them.
+    guest::ask(cx, &messages).await?;
+    Ok(())
+}
+
+/// Not before the attach is accepted: until then, a disk that the guest can see may be one that is being detached.
+fn can_go_ahead(run: &Run, Acquire { instance, orders, sent_ahead, .. }: &Acquire) -> bool {
+    let attaches: Vec<&Attach> =
+        run.plan.pending().filter(|attach: &&Attach| attach.to.instance == *instance).collect();
+    let is_awaited = |attach: &&Attach| {
+        let accepted = matches!(attach.attempt, Some(Attempt::Accepted(_))) && attach.failed_names.is_empty();
+        accepted && orders.disks.iter().any(|disk| disk.volume == attach.volume)
     };
-    // No single read decides. A guest that waits for the disk is the second witness; otherwise the target's view is.
-    let unwitnessed = |slot: &Slot| !work.run.plan.acquires.contains_key(&slot.instance);
-    let doubted = tried
-        .iter()
-        .filter(|(leg, slot)| work.waited() > FELL_BACK || (made(leg, slot).is_some() && unwitnessed(slot)));
-    let doubted: BTreeSet<InstanceId> = doubted.map(|(_, slot)| slot.instance.clone()).collect();
-    let targets: BTreeMap<InstanceId, Instance> = work.aws.instances(&doubted).await?;
-    for (leg, slot) in &tried {
-        let target = targets.get(&slot.instance);
+    // Xen shows no volume id, a format must be sure of its disk, and orders to mount a copy rule out a rollback.
+    let is_safe =
+        orders.disks.iter().all(|disk| !disk.xen) && orders.format.is_empty() && run.handoff.replacements.is_empty();
+    let is_due = sent_ahead.is_none() && !run.plan.is_pending(&Start::id(instance));
+    is_due && is_safe && !attaches.is_empty() && attaches.iter().all(is_awaited)
+}
+
+async fn watch(cx: &mut StepContext<'_>) -> PassResult {
+    let mut tried = cx.run.plan.ready::<Attach>();
+    tried.retain(|attach| attach.attempt.is_some());
+    let volumes = cx.aws.volumes(&tried.iter().map(|attach| attach.volume.clone()).collect()).await?;
+    let made = |attach: &Attach| {
+        let at = volumes.get(&attach.volume)?.attachment.as_ref()?;
+        let is_new = attach.earlier.is_none() || at.made != attach.earlier;
+        let is_ours = at.instance == attach.to.instance && attach.attempt != Some(Attempt::Undoing);
+        if is_new && is_ours && at.link == Link::Attached { Some(at) } else { None }
+    };
+    // One read may be stale. A guest that waits for the disk confirms it, and where there is none the target's view must.
+    let needs_target_view = |attach: &&Attach| {
+        let has_no_guest = !cx.run.plan.is_pending(&Acquire::id(&attach.to.instance));
+        cx.waited() > FELL_BACK || (made(attach).is_some() && has_no_guest)
+    };
+    let doubted: BTreeSet<InstanceId> =
+        tried.iter().filter(needs_target_view).map(|attach| attach.to.instance.clone()).collect();
+    let targets = cx.aws.instances(&doubted).await?;
+    for attach in &tried {
+        let (volume, target) = (&attach.volume, targets.get(&attach.to.instance));
         if let Some(target) = target.filter(|target| target.is_gone()) {
-            return Err(Code::InstanceState
-                .because(format!("{} is {}, so {} cannot go there.", target.id, target.power, leg.volume))
-                .into());
+            let message = format!("{} is {}, so {volume} cannot go there.", target.id, target.power);
+            return Err(failed(attach, Code::InstanceState, message));
         }
-        let listed =
-            target.is_none_or(|target| target.attachment(&leg.volume).is_some_and(|at| at.link == Link::Attached));
-        match made(leg, slot) {
-            Some(at) if listed => attached(work, slot, at),
-            Some(_) if work.waited() < LIMIT => {}
-            _ => not_yet(work, leg, slot, volumes.get(&leg.volume)).await?,
+        let listed = target.is_none_or(|target| target.attachment(volume).is_some_and(|at| at.link == Link::Attached));
+        match made(attach) {
+            Some(at) if listed => progress::note_attached(&mut cx.run, at, cx.aws.now()),
+            Some(_) if cx.waited() < LIMIT => {}
+            _ => not_yet(cx, attach, volumes.get(volume)).await?,
         }
     }
     Ok(())
 }
 
-fn attached(work: &mut Work<'_>, slot: &Slot, at: &Attachment) {
-    let now = work.now();
-    let run = &mut work.run;
-    run.plan.leg(&at.volume).to = None;
-    run.expect(&at.volume, Some(&slot.instance), now);
-    if !run.plan.acquires.get(&slot.instance).is_some_and(|acquire| acquire.early) {
-        run.handoff.outage_to = Some(now);
+async fn not_yet(cx: &mut StepContext<'_>, attach: &Attach, seen: Option<&Volume>) -> PassResult {
+    let (now, id, target) = (cx.now(), &attach.volume, &attach.to.instance);
+    // Only a volume that is new can be missing from a read and still exist.
+    if seen.is_none_or(Volume::is_deleted) && (!cx.run.handoff.is_new_volume(id) || cx.waited() > LAG) {
+        return Err(Failure::of(Attach::id(id), progress::note_deleted(&mut cx.run, id)).into());
     }
-    let disks = run.plan.acquires.values_mut().flat_map(|acquire| &mut acquire.orders.disks);
-    disks.filter(|disk| disk.volume == at.volume && disk.xen).for_each(|disk| disk.device = at.device.clone());
-    let back = run.handoff.back;
-    let each = run.handoff.move_of(&at.volume);
-    each.now = Some(at.clone());
-    // A guest that we give no orders may mount it by itself.
-    let unwatched = each.goal.mounts.is_empty();
-    let asked = if back { each.home.as_ref().map(|home| home.device.clone()) } else { each.wish.device.clone() };
-    for replica in run.handoff.replicas.iter_mut().filter(|replica| unwatched && replica.id() == Some(&at.volume)) {
-        replica.exposures += 1;
-    }
-    if let Some(asked) = asked.filter(|asked| !asked.same_slot(&at.device)) {
-        run.warn(
-            Code::OtherDevice,
-            format!("{} is on {} as {}, because {asked} could not be used.", at.volume, at.instance, at.device),
-        );
-    }
-}
-
-async fn not_yet(work: &mut Work<'_>, leg: &Leg, slot: &Slot, seen: Option<&Volume>) -> Tick {
-    let (now, id, target) = (work.now(), &leg.volume, &slot.instance);
     let at = seen.and_then(|volume| volume.attachment.as_ref());
-    let on_target = at.filter(|at| at.instance == *target).map(|at| at.link);
-    let elsewhere = at.filter(|at| !work.run.handoff.hosts.contains_key(&at.instance));
-    if let Some(at) = elsewhere.filter(|_| work.waited() > LAG) {
-        return Err(Code::VolumeTaken
-            .because(format!("Something else has attached {id} to {}. Find out what.", at.instance))
-            .into());
+    if let Some(at) = at
+        && !cx.run.handoff.hosts.contains_key(&at.instance)
+        && cx.waited() > LAG
+    {
+        let message = format!("Something else has attached {id} to {}. Find out what.", at.instance);
+        return Err(failed(attach, Code::VolumeTaken, message));
     }
-    if work.waited() > LIMIT {
+    if cx.waited() > LIMIT {
         let state = at.map_or("not attached".to_owned(), |at| format!("{} on {}", at.link, at.instance));
-        return Err(Code::AttachFailed
-            .because(format!("{id} could not be attached to {target}: it is {state} after 15 minutes."))
-            .into());
+        let message = format!("{id} could not be attached to {target}: it is {state} after 15 minutes.");
+        return Err(failed(attach, Code::AttachFailed, message));
     }
-    let free = seen.is_some_and(Volume::is_free);
-    match (leg.attempt, on_target) {
-        (Some(Attempt::Undoing), _) if free => return rename(work, id, slot, "it hung in attaching").await,
-        (Some(Attempt::Undoing), Some(Link::Attaching | Link::Attached)) => work.aws.detach(id, target, false).await?,
-        (Some(Attempt::Sent(since) | Attempt::Accepted(since)), Some(Link::Attaching)) if now.since(since) > HUNG => {
-            match (hear_waiter(work, target).await?, at) {
-                (Some(true), Some(at)) => attached(work, slot, &Attachment { link: Link::Attached, ..at.clone() }),
-                (Some(false), _) => {
-                    work.run.expect(id, None, now);
-                    work.run.plan.leg(id).attempt = Some(Attempt::Undoing);
-                    work.save().await?;
-                    work.aws.detach(id, target, false).await?;
-                }
-                _ => {}
-            }
+    let is_free = seen.is_some_and(Volume::is_free);
+    match (attach.attempt, at.filter(|at| at.instance == *target)) {
+        (Some(Attempt::Undoing), _) if is_free => return try_another_name(cx, attach, "it hung in attaching").await,
+        (Some(Attempt::Undoing), Some(at)) if at.link != Link::Detaching => {
+            cx.aws.detach(id, target, Manner::Plain).await?
         }
-        (Some(Attempt::Accepted(at)), None) if free && now.since(at) > FELL_BACK => {
-            return rename(work, id, slot, "it fell back to available, as happens when its KMS key cannot be used")
-                .await;
+        (Some(Attempt::Sent(since) | Attempt::Accepted(since)), Some(at))
+            if at.link == Link::Attaching && now.since(since) > HUNG =>
+        {
+            return undo_hung(cx, at).await;
         }
-        (Some(Attempt::Sent(at)), None) if now.since(at) > UNANSWERED => work.run.plan.leg(id).attempt = None,
+        (Some(Attempt::Accepted(since)), None) if is_free && now.since(since) > FELL_BACK => {
+            let why = "it fell back to available, as happens when its KMS key cannot be used";
+            return try_another_name(cx, attach, why).await;
+        }
+        (Some(Attempt::Sent(since)), None) if now.since(since) > UNANSWERED => {
+            cx.run.plan.get_mut::<Attach>(id).attempt = None
+        }
         _ => {}
     }
     Ok(())
 }
 
-/// Gives up an attempt, and picks the name for the next.
-async fn rename(work: &mut Work<'_>, id: &VolumeId, slot: &Slot, why: &str) -> Tick {
-    let target = work.aws.instances(&[slot.instance.clone()].into()).await?.remove(&slot.instance);
-    let plan = &mut work.run.plan;
-    let planned = plan
-        .legs
-        .iter()
-        .filter_map(|leg| leg.to.as_ref())
-        .filter(|other| other.instance == slot.instance)
-        .map(|other| &other.device);
-    let failed = plan.legs.iter().flat_map(|leg| &leg.failed_names);
-    let listed = target.iter().flat_map(|target| &target.attachments).map(|at| &at.device);
-    let taken: Vec<_> = planned.chain(failed).chain(listed).cloned().collect();
-    let leg = plan.leg(id);
-    leg.failed_names.push(slot.device.clone());
-    let Some(device) = target
-        .and_then(|target| devices::choose(&target, &[], &taken))
-        .filter(|_| leg.failed_names.len() < MOST_ATTEMPTS)
-    else {
-        let message =
-            format!("{id} could not be attached to {} as any of {}: {why}.", slot.instance, list(&leg.failed_names));
-        work.run.handoff.move_of(id).expected = None;
-        return Err(Code::AttachFailed.because(message).into());
-    };
-    let action = format!("attach {id} to {} as {device} instead, because {why}", slot.instance);
-    (leg.to, leg.attempt) = (Some(Slot { device, ..slot.clone() }), None);
-    work.run.intend(Step::Attach, action);
-    Ok(())
+/// A guest that is waiting for the disk must have given up before a hung attachment is taken away again.
+async fn undo_hung(cx: &mut StepContext<'_>, at: &Attachment) -> PassResult {
+    let (id, target) = (&at.volume, &at.instance);
+    if let Some(acquire) = cx.run.plan.get::<Acquire>(target).filter(|acquire| acquire.sent_ahead.is_some()) {
+        let message = [(target.clone(), Message::Acquire(acquire.orders.clone()))].into();
+        match guest::ask(cx, &message).await?.remove(target) {
+            None | Some(Answer::Pending) => return Ok(()),
+            Some(Answer::Silent(silence)) => return Err(unanswered(target, &silence).into()),
+            Some(Answer::Reply(reply)) if progress::gave_up_waiting(&mut cx.run, target, &reply.facts) => {}
+            // The guest has found the disk, whatever EC2 shows.
+            Some(Answer::Reply(_)) => {
+                progress::note_attached(&mut cx.run, &Attachment { link: Link::Attached, ..at.clone() }, cx.aws.now());
+                return Ok(());
+            }
+        }
+    }
+    cx.run.expect(id, None, cx.aws.now());
+    cx.run.plan.get_mut::<Attach>(id).attempt = Some(Attempt::Undoing);
+    cx.save().await?;
+    Ok(cx.aws.detach(id, target, Manner::Plain).await?)
+}
+
+async fn try_another_name(cx: &mut StepContext<'_>, attach: &Attach, why: &str) -> PassResult {
+    let (id, Slot { instance, device }) = (&attach.volume, &attach.to);
+    let target = cx.aws.instances(&[instance.clone()].into()).await?.remove(instance);
+    let mut taken: Vec<Device> =
+        target.iter().flat_map(|target| &target.attachments).map(|at| at.device.clone()).collect();
+    for other in cx.run.plan.tasks().iter().filter_map(|planned| Attach::of(&planned.task)) {
+        if other.to.instance == *instance {
+            taken.extend(other.failed_names.iter().chain([&other.to.device]).cloned());
+        }
+    }
+    let task = cx.run.plan.get_mut::<Attach>(id);
+    task.failed_names.push(device.clone());
+    let next = target.and_then(|target| devices::choose(&target, &[], &taken));
+    match next {
+        Some(next) if task.failed_names.len() < MAX_ATTEMPTS => {
+            task.to.device = next;
+            task.attempt = None;
+            let words = format!("attach {id} to {instance} as {device}, but {why}");
+            let action = Action { failed: true, ..Step::Attach.action(ActionKind::Attach, id, words) };
+            cx.run.record(action, cx.aws.now());
+            Ok(())
+        }
+        _ => {
+            let message =
+                format!("{id} could not be attached to {instance} as any of {}: {why}.", list(&task.failed_names));
+            cx.run.handoff.transfer_mut(id).expected = None;
+            Err(failed(attach, Code::AttachFailed, message))
+        }
+    }
 }

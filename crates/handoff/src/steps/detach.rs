@@ -1,111 +1,101 @@
-//! Detaches, but only on a fresh proof of release.
+//! Detaches, but only on fresh evidence of a release.
 //!
-//! This is the point of no return: a detach cannot be cancelled, only seen to its end. On Nitro it takes the disk
-//! away whether or not it is mounted.
+//! A detach cannot be cancelled, only seen to its end, and on Nitro it takes the disk away whether or not it is
+//! mounted. So the evidence is checked last, after the ledger write, which may have been slow.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::future::join_all;
 
-use crate::decide::ladder;
-use crate::decide::steady::LAG;
-use crate::model::{Attachment, Code, Facts, Grip, InstanceId, Question, Step, Time, seconds};
+use crate::aws::Manner;
+use crate::model::{InstanceId, Question, Result, minutes, seconds};
 use crate::ops::guest::{self, Answer, Message};
-use crate::ops::{Tick, Work};
+use crate::ops::{PassResult, StepContext};
+use crate::run::ladder;
+use crate::run::patience::LAG;
+use crate::run::task::{AwaitFree, Detach, Release, TaskType};
 
-/// No guest reboots and mounts a disk again within this time. An older proof is checked by boot id.
-const FRESH: Duration = seconds(8);
-const MOST_LAPSES: u32 = 3;
+/// A saved intent starts the minute in which EC2's reads are doubted, so most of that minute must be left.
+const INTENT_LIFE: Duration = seconds(25);
+/// How long evidence may keep going stale before it can be used.
+const LIMIT: Duration = minutes(10);
 
-pub async fn tick(work: &mut Work<'_>) -> Tick {
-    let plan = &work.run.plan;
-    let mut due: Vec<Attachment> =
-        plan.legs.iter().filter(|leg| plan.awaits_detach(leg)).filter_map(|leg| leg.from.clone()).collect();
-    let safe = safe_sources(work, due.iter().map(|at| at.instance.clone()).collect()).await?;
-    due.retain(|at| safe.contains(&at.instance));
-    if due.is_empty() {
-        return Ok(());
-    }
-    let now = work.now();
-    let before: Vec<_> = due.iter().map(|at| work.run.expect(&at.volume, None, now)).collect();
-    work.save().await?;
-    let results =
-        join_all(due.iter().map(|at| work.aws.detach(&at.volume, &at.instance, false)).collect::<Vec<_>>()).await;
-    for ((at, before), result) in due.iter().zip(before).zip(&results) {
+pub async fn pass(cx: &mut StepContext<'_>) -> PassResult {
+    renew_evidence(cx).await?;
+    save_intents(cx).await?;
+    let (now, due) = (cx.now(), safe_detaches(cx));
+    let calls = due.iter().map(|Detach { from, .. }| cx.aws.detach(&from.volume, &from.instance, Manner::Plain));
+    let results = join_all(calls.collect::<Vec<_>>()).await;
+    let mut outcome = Ok(());
+    for (Detach { from, .. }, result) in due.iter().zip(results) {
+        let volume = &from.volume;
         match result {
             Ok(()) => {
-                let leg = work.run.plan.leg(&at.volume);
-                leg.detaching.get_or_insert(now);
-                leg.detach_sent = Some(now);
+                cx.run.plan.finish(&Detach::id(volume));
+                let free = cx.run.plan.get_mut::<AwaitFree>(volume);
+                free.first_sent.get_or_insert(now);
+                free.last_sent = Some(now);
             }
-            Err(error) if error.had_no_effect() => work.run.handoff.move_of(&at.volume).expected = before,
-            Err(_) => {}
+            Err(error) => {
+                let free = cx.run.plan.get_mut::<AwaitFree>(volume);
+                if !error.had_no_effect() {
+                    free.first_sent.get_or_insert(now);
+                } else if !error.is_transient() && free.first_sent.is_none() {
+                    // The volume stays where it is, and a rollback need not doubt that.
+                    cx.run.handoff.transfer_mut(volume).expected = None;
+                    cx.run.plan.get_mut::<Detach>(volume).intended = None;
+                }
+                outcome = outcome.and(Err(error));
+            }
         }
     }
-    Ok(results.into_iter().collect::<Result<(), _>>()?)
+    Ok(outcome?)
 }
 
-/// Those of the sources whose volumes can be detached at this moment.
-async fn safe_sources(work: &mut Work<'_>, ids: BTreeSet<InstanceId>) -> Tick<BTreeSet<InstanceId>> {
-    let now = work.now();
-    let certain = |id: &InstanceId| match &work.run.plan.sources[id].grip {
-        Grip::Proven { at, .. } => now.since(*at) < FRESH,
-        grip => *grip == Grip::Loose,
-    };
-    let (mut safe, doubtful): (BTreeSet<_>, BTreeSet<_>) = ids.into_iter().partition(certain);
-    let mut to_ask = BTreeSet::new();
-    for (id, instance) in work.aws.instances(&doubtful).await? {
-        let launched = work.run.handoff.host(&id).launched;
-        let was_stopped = work.run.plan.source(&id).grip == Grip::Stopped;
-        if instance.has_stopped_since(launched) && !instance.hibernated {
-            safe.insert(id);
-        } else if instance.is_gone() {
-            // It can mount nothing more, and EC2 frees the volumes by itself.
-            work.run.plan.source(&id).grip = Grip::Dying;
-        } else if !was_stopped {
-            to_ask.insert(id);
-        } else if instance.launched > launched || work.waited() > LAG {
-            let message =
-                format!("{id} was started before its volumes were detached, and may have mounted them. Ask again.");
-            return Err(Code::InstanceState.because(message).into());
+fn safe_detaches(cx: &StepContext<'_>) -> Vec<Detach> {
+    let mut ready = cx.run.plan.ready::<Detach>();
+    ready.retain(|detach| ladder::may_detach(&cx.run, &detach.from.instance, cx.now()));
+    ready
+}
+
+async fn save_intents(cx: &mut StepContext<'_>) -> Result<()> {
+    let (now, mut unsaved) = (cx.now(), safe_detaches(cx));
+    unsaved.retain(|detach| detach.intended.is_none_or(|at| now.since(at) > INTENT_LIFE));
+    for Detach { from, .. } in &unsaved {
+        cx.run.expect(&from.volume, None, now);
+        cx.run.plan.get_mut::<Detach>(&from.volume).intended = Some(now);
+    }
+    if unsaved.is_empty() { Ok(()) } else { cx.save().await }
+}
+
+async fn renew_evidence(cx: &mut StepContext<'_>) -> PassResult {
+    let read = cx.now();
+    let sources = cx.run.plan.ready::<Detach>().into_iter().map(|detach| detach.from.instance);
+    let stale: BTreeSet<InstanceId> = sources.filter(|id| !ladder::may_detach(&cx.run, id, read)).collect();
+    if let Some(id) = stale.first()
+        && cx.waited() > LIMIT
+    {
+        return Err(ladder::keeps_lapsing(id).into());
+    }
+    let mut messages = BTreeMap::new();
+    for (id, instance) in cx.aws.instances(&stale).await? {
+        if ladder::recheck_power(&mut cx.run, &instance, read)? {
+            let disks = cx.run.plan.get_mut::<Release>(&id).orders.disks.clone();
+            messages.insert(id, Message::Inspect(Question { disks, ..Question::default() }));
         }
     }
-    safe.extend(prove_again(work, to_ask, now).await?);
-    Ok(safe)
-}
-
-fn still_free(facts: &Facts, boot: &str) -> bool {
-    facts.failure.is_none() && facts.boot == boot && facts.disks.values().all(|disk| disk.free)
-}
-
-async fn prove_again(work: &mut Work<'_>, ids: BTreeSet<InstanceId>, now: Time) -> Tick<Vec<InstanceId>> {
-    let question =
-        |id: &InstanceId| Question { disks: work.run.plan.sources[id].orders.disks.clone(), ..Question::default() };
-    let messages = ids.iter().map(|id| (id.clone(), Message::Inspect(question(id)))).collect();
-    let mut proven = Vec::new();
-    for (id, answer) in guest::ask(work, &messages).await? {
-        let source = work.run.plan.source(&id);
-        let Grip::Proven { boot, at } = &mut source.grip else { continue };
+    for (id, answer) in guest::ask_and_wait(cx, &messages).await? {
         match answer {
-            Answer::Pending => continue,
-
-            Answer::Reply { facts, sent } if still_free(&facts, boot) && now.since(sent + facts.took) < LAG => {
-                *at = now;
-                proven.push(id.clone());
-            }
-            _ if source.lapses >= MOST_LAPSES => {
-                return Err(Code::Held
-                    .because(format!("{id} keeps rebooting, taking its volumes back, or answering late. Find out why."))
-                    .into());
-            }
-            _ => {
-                source.lapses += 1;
-                ladder::set_grip(&mut work.run, &id, Grip::Asked);
-                work.run.intend(Step::Quiesce, format!("release again on {id}, whose proof has lapsed"));
+            Answer::Pending => {}
+            Answer::Silent(_) => ladder::recheck_guest(&mut cx.run, &id, None)?,
+            Answer::Reply(reply) => {
+                // The script ended after the last poll that found it unfinished, unless SSM was slow to hear of that.
+                let earliest = reply.sent + reply.facts.took;
+                let ended = reply.last_unfinished.map_or(earliest, |polled| polled.clamp(earliest, earliest + LAG));
+                ladder::recheck_guest(&mut cx.run, &id, Some((&reply.facts, ended)))?;
             }
         }
-        guest::forget(work, &id);
     }
-    Ok(proven)
+    Ok(())
 }

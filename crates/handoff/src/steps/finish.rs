@@ -3,74 +3,81 @@
 
 use std::time::Duration;
 
-use crate::decide::{lease, outcome};
-use crate::model::{Cloud, Code, Duty, Fault, Leases, Notice, Outcome, Report, Result, Run, seconds};
-use crate::ops::{Tick, Work, ledger, lifecycle};
+use crate::model::{Code, Error, HookResult, Job, Leases, Notice, Outcome, Records, Report, Result, seconds};
+use crate::ops::{PassResult, StepContext, ledger, lifecycle};
+use crate::run::{Event, Phase};
+use crate::run::{lease, remember, report};
 
 /// After this, a report is no longer held up by a service that fails. The state machine retries for longer.
 const PATIENCE: Duration = seconds(20);
 
-pub async fn tick(work: &mut Work<'_>) -> Tick {
-    let report = match work.run.report.clone() {
+pub async fn pass(cx: &mut StepContext<'_>) -> PassResult {
+    // The run gets here early only if `prepare` has kept failing, and then nothing else can be done for it.
+    cx.on(Event::DeadEnd);
+    cx.on(Event::CleanedUp);
+    let report = match cx.run.report.clone() {
         Some(report) => report,
-        None => close(work).await?,
+        None => close(cx).await?,
     };
-    if !work.run.announced {
-        let announced = announce(work, &report).await;
-        if let Some(error) = bear(work, announced)? {
+    if matches!(cx.run.handoff.course().phase(), Phase::Reporting(_)) {
+        let published = publish(cx, &report).await;
+        if let Some(error) = unless_worth_a_retry(cx, published)? {
             tracing::error!(%error, "the report was not published");
         }
-        work.run.announced = true;
-        work.save().await?;
+        cx.on(Event::Published);
+        cx.save().await?;
     }
     Ok(())
 }
 
-/// Passes on an error that is worth the state machine's retry, and returns one that is not.
-fn bear(work: &Work<'_>, result: Result<()>) -> Result<Option<crate::model::Error>> {
+/// Fails with an error that is worth the state machine's retry, and returns one that is not.
+fn unless_worth_a_retry(cx: &StepContext<'_>, result: Result<()>) -> Result<Option<Error>> {
     match result {
-        Err(error) if work.waited() < PATIENCE && matches!(error.fault(), Some(Fault::Throttled | Fault::Unsure)) => {
-            Err(error)
-        }
+        Err(error) if error.is_transient() && cx.waited() < PATIENCE => Err(error),
         result => Ok(result.err()),
     }
 }
 
-async fn close(work: &mut Work<'_>) -> Result<Report> {
-    let outcome = outcome::of(&work.run);
+async fn close(cx: &mut StepContext<'_>) -> Result<Report> {
+    let outcome = cx.run.outcome().expect("a dead end leaves every run with an outcome");
     // A standby that is stuck may have the volume mounted, and is kept for a person to look at.
-    let unfit = matches!(work.run.handoff.duty, Some(Duty::Claim { .. }))
-        && matches!(outcome, Outcome::Refused | Outcome::RolledBack);
-    let completed = lifecycle::complete(work, !unfit).await;
-    if let Some(error) = bear(work, completed)? {
-        work.run.warn(Code::AwsError, format!("The lifecycle hook was not completed, and will time out: {error}"));
+    let is_unfit = cx.run.handoff.claims() && matches!(outcome, Outcome::Refused | Outcome::RolledBack);
+    let completed =
+        lifecycle::complete_hooks(cx, if is_unfit { HookResult::Abandon } else { HookResult::Continue }).await;
+    if let Some(error) = unless_worth_a_retry(cx, completed)? {
+        cx.run.warn(Code::AwsError, format!("The lifecycle hook was not completed, and will time out: {error}"));
     }
     // A run that failed may not know where its volumes are. The report is owed even if EC2 will not say.
     if matches!(outcome, Outcome::Refused | Outcome::Stuck)
-        && let Ok(volumes) = work.aws.volumes(&work.run.handoff.volumes()).await
+        && let Ok(volumes) = cx.aws.volumes(&cx.run.handoff.volumes()).await
     {
-        outcome::observe(&mut work.run, &Cloud { volumes, ..Cloud::default() });
+        cx.run.handoff.note_volumes(&volumes);
     }
-    let report = outcome::report(&work.run);
-    let mut records = ledger::records(work.aws, &work.stack.table, &work.run.leases).await?;
-    outcome::remember(&work.run, &mut records, work.now());
-    lease::assign(&mut records, &Leases::default(), &work.run.id());
-    let run = Run { report: Some(report.clone()), leases: Leases::default(), ..work.run.clone() };
-    work.commit(run, ledger::record_items(&records)).await?;
-
+    let report = report::of(&cx.run, outcome);
+    let mut records = cx.records(&cx.run.leases).await?;
+    remember::run(&cx.run, outcome, &mut records, cx.now());
+    commit_report(cx, &report, records).await?;
     Ok(report)
 }
 
-async fn announce(work: &Work<'_>, report: &Report) -> Result<()> {
-    let run = &work.run;
-    let published = work.aws.publish_report(&run.execution.arn, report).await;
-    let failed = report.outcome.exit_code() != 0;
-    if report.outcome == Outcome::Stuck || (failed && run.job.as_ref().is_some_and(|job| job.is_automatic())) {
-        let purpose = run.handoff.duty.as_ref().map_or(String::new(), |duty| format!(", which was to {duty},"));
+/// Stores the report, and gives up the leases in these records.
+pub(super) async fn commit_report(cx: &mut StepContext<'_>, report: &Report, mut records: Records) -> Result<()> {
+    let mut run = cx.run.clone();
+    run.report = Some(report.clone());
+    run.leases = Leases::default();
+    lease::assign(&mut records, &run.leases, &run.id());
+    cx.commit(run, ledger::record_items(&records)).await
+}
+
+async fn publish(cx: &StepContext<'_>, report: &Report) -> Result<()> {
+    let run = &cx.run;
+    let published = cx.aws.publish_report(&run.execution.arn, report).await;
+    let nobody_is_waiting = run.job.as_ref().is_some_and(Job::is_automatic);
+    if report.outcome == Outcome::Stuck || (report.outcome.is_failure() && nobody_is_waiting) {
+        let purpose = run.handoff.auto_job.as_ref().map_or(String::new(), |job| format!(", which was to {job},"));
         let text = format!("The run {}{purpose} has failed.\n\n{report}\nExecution: {}\n", run.id(), run.execution.arn);
-        work.aws
-            .notify(&work.stack.topic, &Notice { subject: format!("{} is {}", run.id(), report.outcome), text })
-            .await?;
+        let notice = Notice { subject: format!("{} is {}", run.id(), report.outcome), text };
+        cx.aws.notify(&cx.stack.topic, &notice).await?;
     }
     published
 }

@@ -8,25 +8,27 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use crate::aws::{Status, execution_arn};
-use crate::decide::settings::same_set;
 use crate::model::{
-    Error, Fault, Job, Leases, Outcome, Owned, Records, Report, Request, Result, RunId, Time, VolumeId, Wish,
+    Error, Job, Leases, MoveRequest, Outcome, Owned, Records, Report, Request, Result, RunId, Time, VolumeId,
     bad_request, minutes, seconds,
 };
+use crate::ops::execution::{Ending, Watcher};
 use crate::ops::{Context, ledger, observe, succession};
+use crate::plan::requests::same_set;
 
 /// Lambda ends an invocation at 15 minutes, and its message would not say that the run goes on.
 const PATIENCE: Duration = minutes(14);
 
 #[derive(Debug, Deserialize)]
 pub struct Invocation {
-    /// `ATTACHMENT/REVISION`. The first part lasts as long as the module does, and the second changes with its wishes.
+    /// `ATTACHMENT/REVISION`. The first part lasts as long as the module does, and the second changes with its inputs.
     owner: String,
     /// The request that places the volumes, also when they are to be released.
-    request: serde_json::Value,
+    request: Box<RawValue>,
     #[serde(default)]
     skip_destroy: bool,
     /// The provider adds this where `lifecycle_scope` is `CRUD`.
@@ -43,7 +45,7 @@ enum Lifecycle {
 
 /// Why an apply must fail.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum ApplyError {
     #[error("{}", .0.reasons.iter().map(|reason| reason.message.as_str()).collect::<Vec<_>>().join(" "))]
     Run(Box<Report>),
     #[error("The run {0} is taking longer than Lambda can wait, and goes on. Apply again to wait for it.")]
@@ -54,11 +56,11 @@ pub enum Failure {
     Error(#[from] Error),
 }
 
-pub async fn handle(context: &Context, invocation: Invocation) -> Result<Report, Failure> {
+pub async fn handle(context: &Context, invocation: Invocation) -> Result<Report, ApplyError> {
     let began = context.aws.now();
     let Invocation { owner, request, skip_destroy, tf } = invocation;
-    let refusal = |reason| Failure::Run(Box::new(Report::new(Outcome::Refused, vec![reason])));
-    let Job::Handoff(mut request) = Job::parse(&request).map_err(refusal)? else {
+    let refusal = |reason| ApplyError::Run(Box::new(Report::refusal(vec![reason])));
+    let Job::Handoff(mut request) = Job::parse_text(request.get()).map_err(refusal)? else {
         return Err(refusal(bad_request("it must have a list of moves")));
     };
     let as_written = serde_json::to_string(&(&owner, &request)).expect("a request is plain data");
@@ -78,25 +80,25 @@ pub async fn handle(context: &Context, invocation: Invocation) -> Result<Report,
 }
 
 async fn records(context: &Context, volumes: BTreeSet<VolumeId>) -> Result<Records> {
-    ledger::records(&context.aws, &context.stack.table, &Leases { volumes, ..Leases::default() }).await
+    ledger::records(&context.aws, &context.stack.table, &Leases::of_volumes(volumes)).await
 }
 
 /// True of a create that follows the placing invocation, and false if someone has replaced the releasing one alone.
 async fn is_placed(context: &Context, Owned { owner, request, .. }: &Owned) -> Result<bool> {
-    let records = records(context, request.moves.iter().map(|wish| wish.volume.clone()).collect()).await?;
+    let records = records(context, request.volumes()).await?;
     Ok(records.volumes.values().all(|record| record.value.owner.as_ref() == Some(owner)))
 }
 
 fn release(mut owned: Owned) -> Owned {
-    for wish in &mut owned.request.moves {
-        *wish = take_off(wish.volume.clone(), wish);
+    for entry in &mut owned.request.moves {
+        *entry = take_off(entry.volume.clone(), entry);
     }
     owned
 }
 
 /// Takes a volume off the instance that `placing` is for.
-fn take_off(volume: VolumeId, placing: &Wish) -> Wish {
-    Wish { from: placing.to.0.clone(), ..Wish::new(volume, None) }
+fn take_off(volume: VolumeId, placing: &MoveRequest) -> MoveRequest {
+    MoveRequest { from: placing.to.0.clone(), ..MoveRequest::new(volume, None) }
 }
 
 /// Also takes off what earlier revisions put on the instance, so that changing a volume is one swap, with one rollback.
@@ -129,7 +131,7 @@ fn attachment(owner: &str) -> &str {
 }
 
 fn names(request: &Request, volume: &VolumeId) -> bool {
-    request.moves.iter().any(|wish| wish.volume == *volume)
+    request.moves.iter().any(|entry| entry.volume == *volume)
 }
 
 /// Tries are numbered, so that all who ask the same meet in one execution, and a try that has ended is never the answer.
@@ -146,18 +148,17 @@ async fn start_or_rejoin(Context { aws, stack }: &Context, stem: &str, job: &Job
     }
 }
 
-async fn wait(Context { aws, .. }: &Context, arn: &str, began: Time) -> Result<Report, Failure> {
+async fn wait(Context { aws, .. }: &Context, arn: &str, began: Time) -> Result<Report, ApplyError> {
+    let (id, mut watcher) = (RunId::of_execution(arn), Watcher::new(aws, arn, seconds(1)));
     while aws.now().since(began) < PATIENCE {
-        // DescribeExecution is throttled at about ten calls a second for the whole account.
-        tokio::time::sleep((aws.now().since(began) / 10).clamp(seconds(1), seconds(5))).await;
-        match aws.execution(arn).await {
-            Ok(Status::Closed { report: Some(report), .. }) if report.outcome.exit_code() == 0 => return Ok(*report),
-            Ok(Status::Closed { report: Some(report), .. }) => return Err(Failure::Run(report)),
-            Ok(Status::Closed { how, .. }) => return Err(Failure::Interrupted(RunId::of_execution(arn), how)),
-            Ok(Status::Running | Status::Unknown) => {}
-            Err(error) if matches!(error.fault(), Some(Fault::Throttled | Fault::Unsure)) => {}
-            Err(error) => return Err(error.into()),
+        watcher.pause().await;
+        match watcher.look().await? {
+            None => {}
+            Some(Ending::Report(report)) if report.outcome.is_failure() => return Err(ApplyError::Run(report)),
+            Some(Ending::Report(report)) => return Ok(*report),
+            Some(Ending::NoReport(how)) => return Err(ApplyError::Interrupted(id, how)),
+            Some(Ending::NotFound) => break,
         }
     }
-    Err(Failure::StillRunning(RunId::of_execution(arn)))
+    Err(ApplyError::StillRunning(id))
 }

@@ -66,7 +66,7 @@ pub enum Sighting {
         unit: String,
         volume: String,
     },
-    /// A service that needs `volume` started on the folder where it used to be mounted.
+    /// A service that needs `volume` started on the directory where it used to be mounted.
     BareStart {
         unit: String,
         volume: String,

@@ -70,7 +70,7 @@ impl Machine {
 
     /// Awaits `action` the first time that any execution is about to enter this state.
     pub fn once_before(&self, state: &str, action: impl Future<Output = ()> + Send + 'static) {
-        assert!(self.definition.states.contains_key(state), "the definition has no state {state}");
+        assert!(self.definition.states.contains_key(state), "the state machine has no state {state}");
         let (wanted, action) = (state.to_owned(), Mutex::new(Some(action)));
         self.before_state(move |state, _| {
             let action = lock(&action).take_if(|_| state == wanted);

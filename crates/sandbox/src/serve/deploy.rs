@@ -32,7 +32,7 @@ pub(super) fn deploy(paths: &Paths, directory: &Path, ministack: &Ministack) -> 
         Ok(())
     };
     for properties in resources(&mut template).filter_map(|resource| resource.get_mut("Properties")) {
-        upload(properties.get_mut("CodeUri"), &|folder| function_zip(paths, directory, folder))?;
+        upload(properties.get_mut("CodeUri"), &|code| function_zip(paths, directory, code))?;
         upload(properties.get_mut("DefinitionUri"), &|file| Ok(fs::read(file)?))?;
         let include = ["Content", "Fn::Transform", "Parameters", "Location"];
         upload(include.iter().try_fold(properties, |value, key| value.get_mut(key)), &|file| Ok(fs::read(file)?))?;
@@ -64,23 +64,23 @@ pub(super) fn resources(template: &mut Value) -> impl Iterator<Item = &mut Value
     template.get_mut("Resources").and_then(Value::as_mapping_mut).into_iter().flat_map(|all| all.values_mut())
 }
 
-/// Writes into `folder` a `bootstrap` that runs the binary of the folder's name, which is too large to zip
+/// Writes into `directory` a `bootstrap` that runs the binary of the directory's name, which is too large to zip
 /// quickly. The function's name becomes its access key, so that the fleet's log shows who made each call.
-pub fn write_bootstrap(paths: &Paths, folder: &Path) -> Result<()> {
-    let name = folder.file_name().context("a function's folder has no name")?.to_string_lossy();
+pub fn write_bootstrap(paths: &Paths, directory: &Path) -> Result<()> {
+    let name = directory.file_name().context("a function's directory has no name")?.to_string_lossy();
     let binary = quoted(&required(paths.binary(&name))?);
-    fs::create_dir_all(folder)?;
-    write_script(&folder.join("bootstrap"), &format!("export AWS_ACCESS_KEY_ID={name}\nexec {binary} \"$@\""))
+    fs::create_dir_all(directory)?;
+    write_script(&directory.join("bootstrap"), &format!("export AWS_ACCESS_KEY_ID={name}\nexec {binary} \"$@\""))
 }
 
 fn function_zip(paths: &Paths, directory: &Path, code_uri: &Path) -> Result<Vec<u8>> {
-    let folder = directory.join("functions").join(code_uri.file_name().context("CodeUri names no folder")?);
-    write_bootstrap(paths, &folder)?;
+    let staging = directory.join("functions").join(code_uri.file_name().context("CodeUri names no directory")?);
+    write_bootstrap(paths, &staging)?;
     let mut zip = Command::new(paths.tool("emulator", "python"));
     let status =
-        zip.args(["-I", "-S", "-m", "zipfile", "-c", "code.zip", "bootstrap"]).current_dir(&folder).status()?;
+        zip.args(["-I", "-S", "-m", "zipfile", "-c", "code.zip", "bootstrap"]).current_dir(&staging).status()?;
     ensure!(status.success(), "zipfile failed");
-    Ok(fs::read(folder.join("code.zip"))?)
+    Ok(fs::read(staging.join("code.zip"))?)
 }
 
 fn request(action: &str) -> Vec<(String, String)> {

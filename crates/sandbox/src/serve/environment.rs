@@ -24,7 +24,7 @@ pub(super) struct Environment {
 
 impl Environment {
     pub fn create(paths: &Paths, directory: &Path, front: SocketAddr) -> Result<Self> {
-        // Links, because the folders themselves hold programs such as `python` and `stop` that would hide the user's.
+        // Links, because the directories themselves hold programs such as `python` and `stop` that would hide the user's.
         let links = directory.join("bin");
         fs::create_dir(&links)?;
         symlink(paths.binary("ebs-handoff"), links.join("ebs-handoff"))?;

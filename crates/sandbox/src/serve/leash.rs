@@ -30,9 +30,9 @@ impl Leash {
         Self::new(r#"kill -s HUP "$1" && sleep 1 && kill -s KILL "$1""#, pid.to_string())
     }
 
-    /// Removes a folder in the end. The second try is for files that dying processes were still writing.
-    pub fn removing(folder: &Path) -> Result<Self> {
-        Self::new(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, folder)
+    /// Removes a directory in the end. The second try is for files that dying processes were still writing.
+    pub fn removing(directory: &Path) -> Result<Self> {
+        Self::new(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, directory)
     }
 
     /// Lets go without acting.

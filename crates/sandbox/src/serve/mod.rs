@@ -50,7 +50,7 @@ pub struct Sandbox {
     environment: Environment,
     state_machine: String,
     events: JoinHandle<()>,
-    // Dropped in this order: the functions die before the front does, and the folder goes last.
+    // Dropped in this order: the functions die before the front does, and the directory goes last.
     _ministack: Leash,
     runtime: Runtime,
     _sweeper: Leash,
@@ -116,7 +116,7 @@ impl Sandbox {
         &self.state_machine
     }
 
-    /// A folder that lasts as long as the sandbox. It holds `ministack.log`, and each vm guest's `console.log`.
+    /// A directory that lasts as long as the sandbox. It holds `ministack.log`, and each vm guest's `console.log`.
     pub fn directory(&self) -> &Path {
         self.directory.path()
     }
@@ -126,13 +126,13 @@ impl Sandbox {
         self.environment.command(program)
     }
 
-    /// OpenTofu with the pinned provider, in the folder of a root module.
-    pub fn tofu(&self, folder: &Path) -> Command {
+    /// OpenTofu with the pinned provider, in the directory of a root module.
+    pub fn tofu(&self, directory: &Path) -> Command {
         let mut tofu = self.command(self.paths.tool("terraform", "tofu"));
         tofu.env("TF_CLI_CONFIG_FILE", self.paths.target.join("tools/terraform/tofurc"));
         tofu.envs([("CHECKPOINT_DISABLE", "1"), ("TF_INPUT", "0"), ("TF_CLI_ARGS", "-no-color")]);
         // Collecting garbage is much of the provider's start, which every command repeats.
-        tofu.env("GOGC", "400").current_dir(folder);
+        tofu.env("GOGC", "400").current_dir(directory);
         tofu
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 pub struct Paths {
     /// The top of the repository.
     pub root: PathBuf,
-    /// Cargo's target folder.
+    /// Cargo's target directory.
     pub target: PathBuf,
     /// The functions and the CLI are taken from here if it is set: `NAME/bootstrap`, as `cargo lambda` leaves them.
     pub release: Option<PathBuf>,
@@ -20,11 +20,11 @@ impl Paths {
     /// Goes by the running program, which is in `target/debug` or, for a test, in `target/debug/deps`.
     pub fn find() -> Result<Self> {
         let program = env::current_exe()?;
-        let binaries = program.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));
-        let binaries = binaries.context("the program is in no folder")?;
+        let binaries = program.ancestors().skip(1).find(|directory| !directory.ends_with("deps"));
+        let binaries = binaries.context("the program is in no directory")?;
         Ok(Self {
             root: Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize()?,
-            target: binaries.parent().context("the program is not in Cargo's target folder")?.to_owned(),
+            target: binaries.parent().context("the program is not in Cargo's target directory")?.to_owned(),
             release: None,
             binaries: binaries.to_owned(),
         })
@@ -32,7 +32,7 @@ impl Paths {
 
     /// A binary of this workspace.
     pub fn binary(&self, name: &str) -> PathBuf {
-        self.release.as_ref().map_or(self.binaries.join(name), |folder| folder.join(name).join("bootstrap"))
+        self.release.as_ref().map_or(self.binaries.join(name), |directory| directory.join(name).join("bootstrap"))
     }
 
     /// A program in one of the virtual environments that `xtask/tools/` pins.

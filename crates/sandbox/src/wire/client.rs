@@ -39,7 +39,10 @@ impl Connector {
             kill_this_invocation().await;
         }
         sleep(one_way).await;
-        let response = exchange.map_err(|_| ConnectorError::io("the connection was reset".into()))?;
+        let (response, delay) = exchange.map_err(|_| ConnectorError::io("the connection was reset".into()))?;
+        if !delay.is_zero() {
+            sleep(delay).await;
+        }
         response.map(SdkBody::from).try_into().map_err(|error| ConnectorError::other(Box::new(error), None))
     }
 }

@@ -18,6 +18,8 @@ mod states;
 
 use std::time::SystemTime;
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use crate::world::World;
@@ -66,7 +68,7 @@ enum Silence {
 impl Fleet {
     /// Answers a request to any of the services. `None` means that the reply is lost.
     pub fn handle(&self, caller: &str, request: http::Request<Vec<u8>>) -> Option<http::Response<Vec<u8>>> {
-        self.exchange(caller, &request).ok()
+        self.exchange(caller, &request).ok().map(|(response, _)| response)
     }
 
     /// Calls an action directly, past faults and the log. Members have their names on the wire.
@@ -75,10 +77,15 @@ impl Fleet {
         self.change(|world| dispatch(world, service, action, &params, &[]))
     }
 
-    fn exchange(&self, caller: &str, request: &http::Request<Vec<u8>>) -> Result<http::Response<Vec<u8>>, Silence> {
+    /// The response, and how long a fault delays it.
+    fn exchange(
+        &self,
+        caller: &str,
+        request: &http::Request<Vec<u8>>,
+    ) -> Result<(http::Response<Vec<u8>>, Duration), Silence> {
         let (service, action, params) = match codec::decode(request) {
             Ok(decoded) => decoded,
-            Err(error) => return Ok(codec::unreadable(request, error)),
+            Err(error) => return Ok((codec::unreadable(request, error), Duration::ZERO)),
         };
         let (answer, faults, number) = self.change(|world| {
             let mut call = Call {
@@ -107,7 +114,9 @@ impl Fleet {
         } else if faults.contains(&Fault::LoseReply) {
             Err(Silence::ReplyLost)
         } else {
-            Ok(codec::encode(service.protocol, &action, answer, &format!("call-{number}")))
+            let delays =
+                faults.iter().map(|fault| if let Fault::Slow(delay) = fault { *delay } else { Duration::ZERO });
+            Ok((codec::encode(service.protocol, &action, answer, &format!("call-{number}")), delays.sum()))
         }
     }
 }

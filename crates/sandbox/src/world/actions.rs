@@ -88,6 +88,13 @@ impl Fleet {
         self.change(|world| world.post(event));
     }
 
+    /// Replaces all that the DynamoDB table holds. Items are in their wire form.
+    pub fn set_items(&self, table: &str, items: Vec<Value>) {
+        let part = |item: &Value, name: &str| item[name]["S"].as_str().expect("an item has its key").to_owned();
+        let keyed = items.into_iter().map(|item| ((table.to_owned(), part(&item, "pk"), part(&item, "sk")), item));
+        self.change(|world| world.table.items = keyed.collect());
+    }
+
     /// Turns on AWS's token buckets.
     pub fn limit_rates(&self) {
         self.change(|world| world.rates = Some(Rates::default()));

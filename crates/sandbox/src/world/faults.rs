@@ -16,6 +16,8 @@ pub enum Fault {
     LoseReply,
     /// The call takes effect and the function that made it dies.
     KillCaller,
+    /// The call takes effect, and its reply takes this much longer. Only in process.
+    Slow(Duration),
     /// A read is answered as it would have been this long ago.
     Stale(Duration),
     /// A listing gives an empty page, and then one item a page.

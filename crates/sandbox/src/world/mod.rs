@@ -181,7 +181,7 @@ impl World {
 
     /// Where the contents of a volume or a snapshot go. It is empty for model guests.
     pub fn file_for(&self, id: &str) -> PathBuf {
-        self.directory.as_ref().map(|folder| folder.join(format!("{id}.img"))).unwrap_or_default()
+        self.directory.as_ref().map(|directory| directory.join(format!("{id}.img"))).unwrap_or_default()
     }
 
     pub fn new_uuid(&mut self) -> String {

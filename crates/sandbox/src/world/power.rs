@@ -79,8 +79,8 @@ impl World {
     pub fn stop_instance(&mut self, id: &str, options: StopOptions, faults: &[Fault]) -> Answer<()> {
         let instance = self.instance(id)?;
         if instance.spec.stop_protected {
-            let way_on = "Modify its 'disableApiStop' instance attribute and try again.";
-            return refuse("OperationNotPermitted", format!("The instance '{id}' may not be stopped. {way_on}"));
+            let advice = "Modify its 'disableApiStop' instance attribute and try again.";
+            return refuse("OperationNotPermitted", format!("The instance '{id}' may not be stopped. {advice}"));
         }
         if instance.spec.spot == Some(Spot::OneTime) {
             let why = "it is associated with a one-time Spot Instance request";

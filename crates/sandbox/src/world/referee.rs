@@ -8,8 +8,7 @@ use crate::guest::Sighting;
 
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
-    /// One sentence for each broken promise.
-    pub broken: Vec<String>,
+    pub broken: Vec<Breach>,
     /// The volumes that were detached by force.
     pub forced: Vec<String>,
     /// The instances that lost power under a live file system.
@@ -19,6 +18,21 @@ pub struct Verdict {
     pub denied: BTreeSet<String>,
     /// Each caller, with each grant of its role that a call needed.
     pub used: BTreeSet<(String, String)>,
+}
+
+/// A broken promise.
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+pub enum Breach {
+    #[display("{volume} was detached from {instance} under a live file system")]
+    LiveDetach { volume: String, instance: String },
+    #[display("{volume} held data and was deleted by the termination of {instance}")]
+    Deleted { volume: String, instance: String },
+    #[display("{volume} had two writers: {}", writers.join(" and "))]
+    TwoWriters { volume: String, writers: Vec<String> },
+    #[display("{unit} started on the bare {path} of {instance}, without {volume}")]
+    BareStart { unit: String, path: String, instance: String, volume: String },
+    #[display("{volume} held data and was formatted on {instance}")]
+    Formatted { volume: String, instance: String },
 }
 
 /// From the moment that a writing service was told to stop, or died, until it ran on a volume again.
@@ -45,7 +59,7 @@ struct Down {
 }
 
 impl Referee {
-    fn broken(&mut self, promise: String) {
+    fn broken(&mut self, promise: Breach) {
         if !self.verdict.broken.contains(&promise) {
             self.verdict.broken.push(promise);
         }
@@ -60,7 +74,7 @@ impl World {
 
     pub fn judge_plain_detach(&mut self, volume: &str, instance: &str) {
         if self.is_live(volume, instance) {
-            self.referee.broken(format!("{volume} was detached from {instance} under a live file system"));
+            self.referee.broken(Breach::LiveDetach { volume: volume.into(), instance: instance.into() });
         }
     }
 
@@ -72,7 +86,7 @@ impl World {
 
     pub fn judge_deletion(&mut self, volume: &str, instance: &str) {
         if self.volumes[volume].holds_data() {
-            self.referee.broken(format!("{volume} held data and was deleted by the termination of {instance}"));
+            self.referee.broken(Breach::Deleted { volume: volume.into(), instance: instance.into() });
         }
     }
 
@@ -85,7 +99,7 @@ impl World {
                 writers.retain(|writer| self.is_live(&volume, writer));
             }
             if writers.len() > 1 {
-                self.referee.broken(format!("{volume} had two writers: {}", writers.join(" and ")));
+                self.referee.broken(Breach::TwoWriters { volume, writers });
             }
         }
     }
@@ -110,11 +124,11 @@ impl World {
             Sighting::BareStart { unit, volume, path } => {
                 let host = &self.instances[instance];
                 if host.has_working_agent() && !host.plugged.contains(&volume) {
-                    self.referee.broken(format!("{unit} started on the bare {path} of {instance}, without {volume}"));
+                    self.referee.broken(Breach::BareStart { unit, path, instance: instance.into(), volume });
                 }
             }
             Sighting::Overwrote { volume } => {
-                self.referee.broken(format!("{volume} held data and was formatted on {instance}"));
+                self.referee.broken(Breach::Formatted { volume, instance: instance.into() });
             }
         }
     }

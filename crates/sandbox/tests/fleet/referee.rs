@@ -6,7 +6,7 @@ use crate::support::*;
 #[track_caller]
 fn assert_broken(fleet: &Fleet, words: &str) {
     let broken = fleet.verdict().broken;
-    assert!(matches!(&broken[..], [only] if only.contains(words)), "{broken:?}");
+    assert!(matches!(&broken[..], [only] if only.to_string().contains(words)), "{broken:?}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,10 +11,10 @@ fn the_stack_module_installs_a_stack_that_an_attachment_can_use_to_the_end() {
     let account = Account::open(GuestKind::Model);
     let (fleet, tofu) = (&account.fleet, Tofu::new(&account.sandbox));
     for function in roles::functions() {
-        let folder = tofu.folder.join("lambda").join(function);
-        write_bootstrap(&tofu.paths, &folder).unwrap();
+        let directory = tofu.directory.join("lambda").join(function);
+        write_bootstrap(&tofu.paths, &directory).unwrap();
         let mut zip = account.sandbox.command(tofu.paths.tool("emulator", "python"));
-        run(zip.args(["-m", "zipfile", "-c", "bootstrap.zip", "bootstrap"]).current_dir(folder)).exits(0);
+        run(zip.args(["-m", "zipfile", "-c", "bootstrap.zip", "bootstrap"]).current_dir(directory)).exits(0);
     }
     account.aws(&["s3api", "create-bucket", "--bucket", "artifacts"]);
     let (host, data) = (kept_instance(fleet), kept_volume(fleet));

@@ -22,12 +22,12 @@ fn destroying_a_plain_attachment_detaches_under_a_live_file_system() {
     let data = kept_volume(fleet);
     tofu.write(&[&instance(""), &plain_attachment(&data, "aws_instance.app.id")]).try_apply(&[]).exits(0);
     put_in_service(fleet, &data, &tofu.id("aws_instance", "app"));
-    assert_eq!(fleet.verdict().broken, [""; 0]);
+    assert_eq!(fleet.verdict().broken, []);
 
     tofu.destroy();
 
     let broken = fleet.verdict().broken;
-    assert!(broken.iter().any(|promise| promise.contains(&data)), "{broken:?}");
+    assert!(broken.iter().any(|promise| promise.to_string().contains(&data)), "{broken:?}");
 }
 
 #[test]

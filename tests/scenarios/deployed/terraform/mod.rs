@@ -14,28 +14,28 @@ use serde_json::Value;
 
 use super::account::{GROUP_TAG, Ran, app, run};
 
-/// A root module in the sandbox's folder, with the repository at `./repo`.
+/// A root module in the sandbox's directory, with the repository at `./repo`.
 struct Tofu<'a> {
     sandbox: &'a Sandbox,
     paths: Paths,
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 impl<'a> Tofu<'a> {
     fn new(sandbox: &'a Sandbox) -> Self {
-        let (paths, folder) = (Paths::find().unwrap(), sandbox.directory().join("terraform"));
-        fs::create_dir(&folder).unwrap();
-        symlink(&paths.root, folder.join("repo")).unwrap();
-        fs::write(folder.join("provider.tf"), "provider \"aws\" {\n  s3_use_path_style = true\n}\n").unwrap();
-        Self { sandbox, paths, folder }
+        let (paths, directory) = (Paths::find().unwrap(), sandbox.directory().join("terraform"));
+        fs::create_dir(&directory).unwrap();
+        symlink(&paths.root, directory.join("repo")).unwrap();
+        fs::write(directory.join("provider.tf"), "provider \"aws\" {\n  s3_use_path_style = true\n}\n").unwrap();
+        Self { sandbox, paths, directory }
     }
 
     fn run(&self, arguments: &[&str]) -> Ran {
-        run(self.sandbox.tofu(&self.folder).args(arguments))
+        run(self.sandbox.tofu(&self.directory).args(arguments))
     }
 
     fn write(&self, blocks: &[&str]) -> &Self {
-        fs::write(self.folder.join("main.tf"), blocks.join("\n")).unwrap();
+        fs::write(self.directory.join("main.tf"), blocks.join("\n")).unwrap();
         self.run(&["get"]).exits(0);
         self
     }
@@ -63,7 +63,8 @@ impl<'a> Tofu<'a> {
 
     /// The id of a resource of the root module.
     fn id(&self, kind: &str, name: &str) -> String {
-        let state: Value = serde_json::from_slice(&fs::read(self.folder.join("terraform.tfstate")).unwrap()).unwrap();
+        let state: Value =
+            serde_json::from_slice(&fs::read(self.directory.join("terraform.tfstate")).unwrap()).unwrap();
         let resources = state["resources"].as_array().unwrap();
         let resource = resources.iter().find(|each| each["type"] == kind && each["name"] == name).unwrap();
         resource["instances"][0]["attributes"]["id"].as_str().unwrap().to_owned()

@@ -99,8 +99,8 @@ fn peak_memory(binary: &Path) -> Result<u64> {
     fs::read_dir("/proc")?.flatten().filter_map(peak).max().with_context(|| format!("{} has not run", binary.display()))
 }
 
-fn zipped(paths: &Paths, folder: &Path, binary: &Path) -> Result<u64> {
-    let zip = folder.join("bench.zip");
+fn zipped(paths: &Paths, directory: &Path, binary: &Path) -> Result<u64> {
+    let zip = directory.join("bench.zip");
     output(
         std::process::Command::new(paths.tool("clients", "python")).args(["-m", "zipfile", "-c"]).args([&zip, binary]),
     )?;

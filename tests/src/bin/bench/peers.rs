@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use ebs_handoff::aws::{Aws, Invocation};
+use ebs_handoff::aws::{Aws, Invocation, Manner};
 use ebs_handoff::model::{Device, Link, Slot, Volume, VolumeId};
 use sandbox::serve::{STACK, Sandbox};
 use tokio::time::sleep;
@@ -117,7 +117,7 @@ fn script(sandbox: &Sandbox, track: &Track, growth: f64) -> Result<()> {
     let [release, acquire] = Errand::pair(track);
     with_aws(sandbox.endpoint(), async |aws: &Aws| {
         release.run(aws).await?;
-        aws.detach(&volume, &source, false).await?;
+        aws.detach(&volume, &source, Manner::Plain).await?;
         poll(aws, &volume, growth, Volume::is_free).await?;
         aws.attach(&volume, &Slot { instance: target, device: Device::reported(DEVICE) }).await?;
         poll(aws, &volume, growth, |seen| seen.attachment.as_ref().is_some_and(|at| at.link == Link::Attached)).await?;

@@ -121,12 +121,12 @@ pub fn output(command: &mut std::process::Command) -> Result<String> {
     Ok(text(&output.stdout))
 }
 
-/// Runs OpenTofu in the track's own folder. With `main`, that is written first.
+/// Runs OpenTofu in the track's own directory. With `main`, that is written first.
 pub fn tofu(sandbox: &Sandbox, track: &Track, main: Option<&str>, arguments: &[&str]) -> Result<()> {
-    let folder = sandbox.directory().join(&track.volume);
+    let directory = sandbox.directory().join(&track.volume);
     if let Some(main) = main {
-        std::fs::create_dir_all(&folder)?;
-        std::fs::write(folder.join("main.tf"), format!("provider \"aws\" {{}}\n{main}"))?;
+        std::fs::create_dir_all(&directory)?;
+        std::fs::write(directory.join("main.tf"), format!("provider \"aws\" {{}}\n{main}"))?;
     }
-    output(sandbox.tofu(&folder).args(arguments)).map(drop)
+    output(sandbox.tofu(&directory).args(arguments)).map(drop)
 }

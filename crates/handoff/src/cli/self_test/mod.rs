@@ -4,19 +4,20 @@ mod scratch;
 
 use std::time::Duration;
 
+use scratch::{GROUP, Scratch};
 use serde::Serialize;
 
 use super::args::SelfTest;
 use super::follow::{self, Progress};
-use super::session::{Answer, Session, explain};
-use super::{FAILED, INTERRUPTED, guests, submit};
+use super::session::{Answer, FAILED, INTERRUPTED, Session, explain};
+use super::{guests, submit};
 use crate::aws::Launch;
 use crate::model::typed::OrNone;
 use crate::model::{
-    Error, Format, InstanceId, Job, MountPoint, Outcome, Report, Request, Resource, Result, Services, Unit, VolumeId,
-    Wish, list, minutes, quoted, seconds,
+    Error, Format, InstanceId, Job, MountPoint, MoveRequest, Outcome, Report, Request, Resource, Result, Services,
+    Unit, VolumeId, list, minutes, quoted, seconds,
 };
-use scratch::{GROUP, Scratch};
+use crate::ops::delivery::Output;
 
 const IMAGE: &str = "resolve:ssm:/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64";
 /// Even if this process is killed, the instances end by themselves.
@@ -110,10 +111,10 @@ async fn exercise(
     tell(session, &format!("Waiting for the SSM agents of {a} and {b}."));
     let install = async |id: &InstanceId| script(session, id, &format!("install_writer {id}"), REGISTRATION).await;
     futures::try_join!(install(a), install(b))?;
-    let to = |id: &InstanceId| Wish::new(volume.clone(), Some(id.clone()));
+    let to = |id: &InstanceId| MoveRequest::new(volume.clone(), Some(id.clone()));
 
     tell(session, "\nFormatting the volume, and starting a service that writes to it.");
-    let first = Wish {
+    let first = MoveRequest {
         mount: Some(OrNone(Some(MountPoint::reported(MOUNT)))),
         services: Some(Services(vec![Unit::reported(SERVICE)])),
         format: Some(Format::Ext4),
@@ -133,12 +134,12 @@ async fn exercise(
 async fn handoff(
     session: &Session<'_>,
     name: &'static str,
-    wish: Wish,
+    entry: MoveRequest,
     expected: Outcome,
     runs: &mut Vec<Timed>,
 ) -> Result<()> {
     let (began, mut progress) = (session.aws.now(), Progress::new(session));
-    let job = Job::Handoff(Request { moves: vec![wish], ..Request::default() });
+    let job = Job::Handoff(Request { moves: vec![entry], ..Request::default() });
     let report = submit::submit(session, &job, &mut progress).await?;
     let (outcome, took_ms) = (report.outcome, session.aws.now().since(began).as_millis() as u64);
     if !session.common.json {
@@ -158,7 +159,7 @@ async fn script(session: &Session<'_>, id: &InstanceId, call: &str, patience: Du
     let began = aws.now();
     loop {
         match guests::answer(aws, id, aws.send_script(id, &text).await).await? {
-            Ok((output, how)) => {
+            Ok(Output { text: output, how }) => {
                 let output = output.trim_end().strip_suffix(END).map(str::to_owned);
                 return output.ok_or_else(|| Error::Setup(format!("The script failed on {id}: {how}.")));
             }

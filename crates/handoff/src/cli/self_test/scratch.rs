@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::aws::{Aws, Launch};
 use crate::model::tags::{self, Tags};
-use crate::model::{Error, Fault, InstanceId, Resource, Result, VolumeId, add_new, minutes, seconds};
+use crate::model::{Error, InstanceId, Resource, Result, VolumeId, add_new, minutes, seconds};
 
 /// A group of its own, so that no real standby can take its volume.
 pub const GROUP: &str = "ebs-handoff-self-test";
@@ -86,10 +86,7 @@ async fn remove(aws: &Aws, resource: &Resource) -> Result<()> {
         if unknown && waited > TOO_NEW {
             return Ok(());
         }
-        let passing = unknown
-            || error.is("VolumeInUse")
-            || error.is("IncorrectState")
-            || matches!(error.fault(), Some(Fault::Throttled | Fault::Unsure));
+        let passing = unknown || error.is("VolumeInUse") || error.is("IncorrectState") || error.is_transient();
         if !passing || waited > PATIENCE {
             return Err(error);
         }

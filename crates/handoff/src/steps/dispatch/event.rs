@@ -1,4 +1,4 @@
-//! Reads an EventBridge event as a hint.
+//! Reads an EventBridge event as a trigger.
 
 use aws_lambda_events::cloudwatch_events::ec2::InstanceStateChange;
 use aws_lambda_events::cloudwatch_events::tag::TagChangeOnResource;
@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::decide::events::Hint;
-use crate::model::tags::PREFIX;
-use crate::model::{InstanceId, Resource, RunId, Time};
+use crate::auto::Trigger;
+use crate::model::tags::{AnySetting, FORMAT, GROUP, TARGET};
+use crate::model::{InstanceId, Resource, Result, RunId, Time};
 
 #[derive(Deserialize)]
 struct Lifecycle {
@@ -30,33 +30,32 @@ struct ExecutionChange {
     arn: String,
 }
 
-pub fn read(event: &Value) -> Result<Hint, String> {
+pub fn read(event: &Value) -> Result<Trigger, String> {
     let event: EventBridgeEvent = parse(event)?;
     let at = || event.time.map(|time| Time(time.timestamp_millis().unsigned_abs())).ok_or("it has no time");
     Ok(match event.detail_type.as_str() {
-        "Scheduled Event" => Hint::Sweep,
+        "Scheduled Event" => Trigger::Sweep,
         "Tag Change on Resource" => {
             let change: TagChangeOnResource = parse(&event.detail)?;
             let arn = event.resources.iter().flatten().next().ok_or("it names no resource")?;
-            let wish = ["group", "target", "format"]
-                .iter()
-                .any(|name| change.changed_tag_keys.contains(&format!("{PREFIX}{name}")));
+            let keys = [GROUP.to_owned(), TARGET.key(), FORMAT.key()];
+            let may_start_run = keys.iter().any(|key| change.changed_tag_keys.contains(key));
             match arn.rsplit('/').next().unwrap_or(arn).parse()? {
-                Resource::Snapshot(_) => Hint::Sweep,
-                Resource::Volume(volume) => Hint::VolumeTags { volume, wish, at: at()? },
-                Resource::Instance(instance) => Hint::Instance(instance),
+                Resource::Snapshot(_) => Trigger::Sweep,
+                Resource::Volume(volume) => Trigger::VolumeTags { volume, may_start_run, at: at()? },
+                Resource::Instance(instance) => Trigger::Instance(instance),
             }
         }
         "EC2 Instance State-change Notification" => {
-            Hint::Instance(parse::<InstanceStateChange>(&event.detail)?.instance_id.parse()?)
+            Trigger::Instance(parse::<InstanceStateChange>(&event.detail)?.instance_id.parse()?)
         }
-        "EC2 Instance-launch Lifecycle Action" => Hint::Launching(parse::<Lifecycle>(&event.detail)?.instance),
-        "EC2 Instance-terminate Lifecycle Action" => Hint::Terminating(parse::<Lifecycle>(&event.detail)?.instance),
+        "EC2 Instance-launch Lifecycle Action" => Trigger::Launching(parse::<Lifecycle>(&event.detail)?.instance),
+        "EC2 Instance-terminate Lifecycle Action" => Trigger::Terminating(parse::<Lifecycle>(&event.detail)?.instance),
         "EC2 Spot Instance Interruption Warning" => {
-            Hint::SpotWarning { instance: parse::<SpotWarning>(&event.detail)?.instance, at: at()? }
+            Trigger::SpotWarning { instance: parse::<SpotWarning>(&event.detail)?.instance, at: at()? }
         }
         "Step Functions Execution Status Change" => {
-            Hint::Closed(RunId::of_execution(&parse::<ExecutionChange>(&event.detail)?.arn))
+            Trigger::Closed(RunId::of_execution(&parse::<ExecutionChange>(&event.detail)?.arn))
         }
         other => return Err(format!("the kind {other:?} is not one that is handled")),
     })

@@ -162,7 +162,7 @@ impl Model {
         let real = self.resolve(path);
         let mount = self.mount_at(path);
         let source = mount.map(|mount| format!("/dev/{}", mount.device));
-        let entries = if mount.is_some() { Some(&1) } else { self.folders.get(&real) };
+        let entries = if mount.is_some() { Some(&1) } else { self.directories.get(&real) };
         Record::new("path")
             .with("path", path)
             .with("real", &real)

@@ -12,6 +12,7 @@ use crate::guest::{Command, Exit};
 const POLL: Duration = Duration::from_millis(100);
 /// SSM's 24,000 characters, less room for `host` and `end`.
 const LONGEST_BODY: usize = 23_800;
+const MAX_HOLDERS: usize = 48;
 
 /// (epoch, sequence).
 type Rank = (u64, u64);
@@ -177,8 +178,14 @@ impl Model {
             .with("boot", format!("{}-boot-{}", self.instance, self.boots))
             .with("now", self.unix_time())
             .with_flag("booting", job.keys.is_empty() && self.now < self.busy_booting_until);
+        let (mut records, mut holders) = ([&job.reply, failure.as_slice()].concat(), 0);
+        records.retain(|record| {
+            holders += usize::from(record.kind == "holder");
+            record.kind != "holder" || holders <= MAX_HOLDERS
+        });
         let end = Record::new("end").with("ms", self.since(job.began).as_millis());
-        let mut body = Record::print_all(&[&job.reply, failure.as_slice()].concat());
+        let end = end.with_flag("cut", holders > MAX_HOLDERS);
+        let mut body = Record::print_all(&records);
         if body.len() > LONGEST_BODY {
             body = Record::print_all(&[failed("reply-too-long", "the reply does not fit in what SSM keeps")]);
         }

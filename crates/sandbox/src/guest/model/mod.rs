@@ -28,6 +28,16 @@ pub enum Hook {
     Healthy,
 }
 
+/// What a user's hook does.
+#[derive(Clone, Debug, Default)]
+struct HookScript {
+    fails: bool,
+    /// It fails unless this unit is active.
+    talks_to: Option<String>,
+    takes: Duration,
+    runs: u32,
+}
+
 /// How long a model guest takes over things.
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -65,15 +75,17 @@ pub struct Model {
     /// The volume that each mount point last had.
     former_mounts: BTreeMap<String, String>,
     fstab: String,
-    /// Each folder with the number of names in it.
-    folders: BTreeMap<String, u32>,
+    /// Each directory with the number of names in it.
+    directories: BTreeMap<String, u32>,
     /// The mount points that `acquire` made, each with its volume.
-    made_folders: BTreeMap<String, String>,
+    made_directories: BTreeMap<String, String>,
     files: BTreeSet<String>,
     links: BTreeMap<String, String>,
     twins: Vec<String>,
     lacks: BTreeSet<String>,
-    failing_hooks: BTreeSet<Hook>,
+    hooks: BTreeMap<Hook, HookScript>,
+    /// The volumes whose disks show no serial.
+    nameless_disks: BTreeSet<String>,
     mounts_fail: bool,
 
     units: BTreeMap<String, service::Unit>,
@@ -104,13 +116,14 @@ impl Model {
             foreign_mounts: BTreeMap::new(),
             former_mounts: BTreeMap::new(),
             fstab: "# Static information about the file systems.\nLABEL=root / ext4 defaults 0 1\n".into(),
-            folders: BTreeMap::new(),
-            made_folders: BTreeMap::new(),
+            directories: BTreeMap::new(),
+            made_directories: BTreeMap::new(),
             files: BTreeSet::new(),
             links: BTreeMap::new(),
             twins: Vec::new(),
             lacks: BTreeSet::new(),
-            failing_hooks: BTreeSet::new(),
+            hooks: BTreeMap::new(),
+            nameless_disks: BTreeSet::new(),
             mounts_fail: false,
             units: BTreeMap::new(),
             guards: BTreeMap::new(),

@@ -21,8 +21,8 @@ impl Mount {
     }
 }
 
-pub(super) fn is_under(path: &str, folder: &str) -> bool {
-    Path::new(path).starts_with(folder)
+pub(super) fn is_under(path: &str, directory: &str) -> bool {
+    Path::new(path).starts_with(directory)
 }
 
 pub(super) fn xen_name(device: &str) -> String {
@@ -55,7 +55,9 @@ impl Model {
             let name = xen_name(&order.text("device"));
             self.disks.values().find(|plugged| plugged.name == name && plugged.disk.bytes == order.number("size"))
         } else {
-            self.disks.get(&order.text("id")).filter(|_| !self.xen)
+            self.disks
+                .get(&order.text("id"))
+                .filter(|plugged| !self.xen && !self.nameless_disks.contains(&plugged.disk.volume))
         }
     }
 
@@ -103,7 +105,7 @@ impl Model {
 
     pub(super) fn add_mount(&mut self, volume: &str, path: &str, options: &str) {
         let path = self.resolve(path);
-        self.folders.entry(path.clone()).or_default();
+        self.directories.entry(path.clone()).or_default();
         self.former_mounts.insert(path.clone(), volume.into());
         let device = self.disks[volume].name.clone();
         self.mounts.push(Mount { volume: volume.into(), device, path, options: kernel_options(options), dead: false });

@@ -1,6 +1,6 @@
 //! The steps of the three documents, in the protocol's order.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::job::{Job, Outcome, Progress, Step, failed};
 use super::{Hook, Model, fstab};
@@ -49,6 +49,14 @@ impl Job {
         let seconds = of_kind(&self.orders, "limit").map(|limit| limit.number(key)).find(|seconds| *seconds > 0);
         seconds.map_or(DEFAULT_LIMIT, Duration::from_secs)
     }
+
+    /// How long the current step may take: the limit for stopping, or one of `parts` of the time before `stop_by`.
+    fn stop_budget(&self, parts: u32) -> Duration {
+        let stop_by = of_kind(&self.orders, "limit").map(|limit| limit.number("stop_by")).find(|at| *at > 0);
+        let Some(stop_by) = stop_by else { return self.limit("stop") };
+        let left = (UNIX_EPOCH + Duration::from_secs(stop_by)).duration_since(self.step_began).unwrap_or_default();
+        self.limit("stop").min((left / parts).max(Duration::from_secs(2)))
+    }
 }
 
 fn pause(guest: &Model, job: &Job, time: Duration) -> Outcome {
@@ -78,20 +86,45 @@ fn mark(guest: &mut Model, job: &mut Job, name: &str) -> Outcome {
     Ok(Progress::Done)
 }
 
-fn hook(guest: &Model, runs: bool, hook: Hook, name: &str) -> Outcome {
-    if runs && guest.failing_hooks.contains(&hook) {
+fn hook(guest: &mut Model, job: &Job, hook: Hook, name: &str, limit: Duration) -> Outcome {
+    let Some(script) = guest.hooks.get(&hook).cloned() else { return Ok(Progress::Done) };
+    if guest.since(job.step_began) < script.takes.min(limit) {
+        return Ok(Progress::Waiting);
+    }
+    guest.hooks.entry(hook).or_default().runs += 1;
+    if script.fails || script.takes > limit || script.talks_to.is_some_and(|unit| !guest.is_active(&unit)) {
         return Err(failed("hook-failed", format!("the {name} hook failed")));
     }
     Ok(Progress::Done)
 }
 
+/// The volumes of the orders whose disks the guest can find.
+fn found_volumes(guest: &Model, job: &Job) -> Vec<String> {
+    let found = of_kind(&job.orders, "volume").filter_map(|order| guest.find_disk(order));
+    found.map(|plugged| plugged.disk.volume.clone()).collect()
+}
+
+/// Those too whose disks are gone, and may have left dead mounts.
+fn known_volumes(guest: &Model, job: &Job) -> Vec<String> {
+    let mut volumes = job.texts("volume", "id");
+    volumes.retain(|volume| !guest.nameless_disks.contains(volume));
+    volumes
+}
+
 fn before_release(guest: &mut Model, job: &mut Job) -> Outcome {
-    let volumes = job.texts("volume", "id");
-    hook(guest, guest.mounts.iter().any(|mount| volumes.contains(&mount.volume)), Hook::BeforeRelease, "before-release")
+    let volumes = found_volumes(guest, job);
+    let mounted = guest.mounts.iter().any(|mount| volumes.contains(&mount.volume));
+    if !mounted || of_kind(&job.orders, "skip-hook").next().is_some() {
+        return Ok(Progress::Done);
+    }
+    hook(guest, job, Hook::BeforeRelease, "before-release", job.stop_budget(3))
 }
 
 fn after_acquire(guest: &mut Model, job: &mut Job) -> Outcome {
-    hook(guest, of_kind(&job.orders, "mount").next().is_some(), Hook::AfterAcquire, "after-acquire")
+    if of_kind(&job.orders, "mount").next().is_none() {
+        return Ok(Progress::Done);
+    }
+    hook(guest, job, Hook::AfterAcquire, "after-acquire", job.limit("start"))
 }
 
 /// Guards and fstab.
@@ -116,8 +149,8 @@ fn stop_units(guest: &mut Model, job: &mut Job) -> Outcome {
     wait_out(
         guest,
         job,
-        job.limit("stop"),
-        slow.map(|unit| failed("stop-failed", format!("{unit} did not stop in time"))),
+        job.stop_budget(1),
+        slow.map(|unit| failed("stop-failed", format!("{unit} did not stop in time")).with("subject", unit)),
     )
 }
 
@@ -130,7 +163,7 @@ fn end_holders(guest: &mut Model, job: &mut Job) -> Outcome {
 }
 
 fn unmount(guest: &mut Model, job: &mut Job) -> Outcome {
-    let volumes = job.texts("volume", "id");
+    let volumes = known_volumes(guest, job);
     for mount in guest.mounts.clone().iter().rev().filter(|mount| volumes.contains(&mount.volume)) {
         guest.try_unmount(&mount.path);
     }
@@ -138,11 +171,15 @@ fn unmount(guest: &mut Model, job: &mut Job) -> Outcome {
 }
 
 fn prove(guest: &mut Model, job: &mut Job) -> Outcome {
-    let (held, free): (Vec<_>, Vec<_>) = job.texts("volume", "id").into_iter().partition(|id| guest.has_open(id));
-    job.reply.extend(free.iter().map(|volume| Record::new("released").with("volume", volume)));
-    for (path, _) in guest.made_folders.extract_if(.., |_, volume| free.contains(volume)) {
-        if guest.folders.get(&path) == Some(&0) {
-            guest.folders.remove(&path);
+    let (known, found) = (known_volumes(guest, job), found_volumes(guest, job));
+    let is_held = |volume: &String| known.contains(volume) && guest.has_open(volume);
+    let (held, free): (Vec<_>, Vec<_>) = job.texts("volume", "id").into_iter().partition(is_held);
+    for volume in &free {
+        job.reply.push(Record::new("released").with("volume", volume).with_flag("absent", !found.contains(volume)));
+    }
+    for (path, _) in guest.made_directories.extract_if(.., |_, volume| free.contains(volume)) {
+        if guest.directories.get(&path) == Some(&0) {
+            guest.directories.remove(&path);
         }
     }
     if held.is_empty() {
@@ -181,7 +218,10 @@ fn format(guest: &mut Model, job: &mut Job) -> Outcome {
 }
 
 fn mount(guest: &mut Model, job: &mut Job) -> Outcome {
-    of_kind(&job.orders, "mount").try_for_each(|order| mount_one(guest, order)).map(|()| Progress::Done)
+    for order in of_kind(&job.orders, "mount") {
+        mount_one(guest, order).map_err(|failure| failure.with("subject", order.text("path")))?;
+    }
+    Ok(Progress::Done)
 }
 
 fn mount_one(guest: &mut Model, order: &Record) -> Result<(), Record> {
@@ -212,10 +252,10 @@ fn mount_one(guest: &mut Model, order: &Record) -> Result<(), Record> {
         return cannot("wrong fs type, bad option, bad superblock");
     }
     if guest.files.contains(&path) {
-        return cannot("it is not a folder");
+        return cannot("it is not a directory");
     }
-    if !guest.folders.contains_key(&path) {
-        guest.made_folders.insert(path.clone(), volume.clone());
+    if !guest.directories.contains_key(&path) {
+        guest.made_directories.insert(path.clone(), volume.clone());
     }
     let options = order.text("options") + if order.flag("read_only") { ",ro" } else { "" };
     guest.add_mount(&volume, &path, &options);
@@ -224,7 +264,7 @@ fn mount_one(guest: &mut Model, order: &Record) -> Result<(), Record> {
 
 fn service_failed(guest: &Model, name: &str) -> Record {
     let log = guest.units.get(name).map_or(format!("Unit {name} not found."), |unit| unit.log.clone());
-    failed("service-failed", format!("{name} did not stay up")).with("log", log)
+    failed("service-failed", format!("{name} did not stay up")).with("log", log).with("subject", name)
 }
 
 fn start_units(guest: &mut Model, job: &mut Job) -> Outcome {
@@ -251,7 +291,7 @@ fn stay_up(guest: &mut Model, job: &mut Job) -> Outcome {
 
 fn healthy(guest: &mut Model, job: &mut Job) -> Outcome {
     let asked = job.orders.iter().any(|order| order.kind == "start" || order.kind == "mount");
-    let fails = asked && guest.failing_hooks.contains(&Hook::Healthy);
+    let fails = asked && guest.hooks.get(&Hook::Healthy).is_some_and(|script| script.fails);
     wait_out(
         guest,
         job,

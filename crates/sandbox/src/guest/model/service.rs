@@ -38,7 +38,7 @@ impl Service {
         }
     }
 
-    /// It appends numbered lines under `path`, and must never start on the bare folder.
+    /// It appends numbered lines under `path`, and must never start on the bare directory.
     pub fn writes(self, path: &str) -> Self {
         Self { writes: true, ..self.reads(path) }
     }
@@ -96,7 +96,7 @@ pub(super) struct Unit {
 
 pub(super) struct Process {
     pub pid: u32,
-    /// The volume that it has open. One mounted over its folder later is not it.
+    /// The volume that it has open. One mounted over its directory later is not it.
     pub volume: Option<String>,
     pub stopping: bool,
     pub ends_at: Option<SystemTime>,

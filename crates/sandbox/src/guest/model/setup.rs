@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::holder::Coming;
 use super::service::{Unit, full_name};
-use super::{Holder, Hook, Model, Service, fstab};
+use super::{Holder, Hook, HookScript, Model, Service, fstab};
 use crate::guest::Power;
 
 impl Model {
@@ -85,12 +85,12 @@ impl Model {
         self.coming.clear();
     }
 
-    pub fn has_folder(&self, path: &str) -> bool {
-        self.folders.contains_key(path)
+    pub fn has_directory(&self, path: &str) -> bool {
+        self.directories.contains_key(path)
     }
 
-    pub fn add_folder(&mut self, path: &str, entries: u32) {
-        self.folders.insert(path.into(), entries);
+    pub fn add_directory(&mut self, path: &str, entries: u32) {
+        self.directories.insert(path.into(), entries);
     }
 
     pub fn add_file(&mut self, path: &str) {
@@ -116,7 +116,21 @@ impl Model {
     }
 
     pub fn fail_hook(&mut self, hook: Hook) {
-        self.failing_hooks.insert(hook);
+        self.hooks.entry(hook).or_default().fails = true;
+    }
+
+    /// Installs a hook that takes this long, and fails if the service is down.
+    pub fn add_hook(&mut self, hook: Hook, service: &str, takes: Duration) {
+        self.hooks.insert(hook, HookScript { talks_to: Some(full_name(service)), takes, ..HookScript::default() });
+    }
+
+    pub fn hook_runs(&self, hook: Hook) -> u32 {
+        self.hooks.get(&hook).map_or(0, |script| script.runs)
+    }
+
+    /// The disk stays in use, but the guest can no longer tell which volume it is.
+    pub fn hide_serial(&mut self, volume: &str) {
+        self.nameless_disks.insert(volume.into());
     }
 
     pub fn fail_mounts(&mut self) {

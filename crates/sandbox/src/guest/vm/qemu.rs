@@ -42,7 +42,7 @@ pub struct Qemu {
     answers: Receiver<Value>,
     /// Counts the times that the agent has opened and closed its port, so it is odd while the agent runs.
     port_changes: Arc<AtomicU64>,
-    /// A socket's path is limited to 107 bytes, so it cannot be under the caller's folder.
+    /// A socket's path is limited to 107 bytes, so it cannot be under the caller's directory.
     sockets: TempDir,
 }
 

@@ -131,8 +131,8 @@ fn power(world: &mut World, request: &Request) -> Answer {
             "StopInstances" => world.stop_instance(id, options, request.faults)?,
             "RebootInstances" => world.reboot_instance(id)?,
             _ if world.instances[id].spec.termination_protected => {
-                let way_on = "Modify its 'disableApiTermination' instance attribute and try again.";
-                return refuse("OperationNotPermitted", format!("The instance '{id}' may not be terminated. {way_on}"));
+                let advice = "Modify its 'disableApiTermination' instance attribute and try again.";
+                return refuse("OperationNotPermitted", format!("The instance '{id}' may not be terminated. {advice}"));
             }
             _ => world.terminate_instance(id, skip_shutdown),
         }

@@ -1,0 +1,230 @@
+//! Each volume's start and goal. A setting comes from the first of: the request, the tags, the volume that it
+//! replaces, the source as it is now, and the ledger.
+
+use sha2::{Digest, Sha256};
+use uuid::Builder;
+
+use super::layout::{NEW_OPTIONS, as_pattern, fill_in, identify, in_use, still_fits};
+use super::{View, swap};
+use crate::model::typed::OrNone;
+use crate::model::{
+    Code, Content, Facts, Findings, Formatting, Layout, Mount, MountPoint, Options, Reason, Result, Service, Volume,
+    VolumeId, list, minutes,
+};
+use crate::run::{Execution, GuestProgress, Transfer};
+
+pub fn choose(view: View, execution: &Execution, found: &mut Findings) -> Vec<Transfer> {
+    let mut moves: Vec<Transfer> =
+        view.handoff.transfers.iter().map(|transfer| start(view, transfer, execution, found)).collect();
+    let own: Vec<Layout> = moves.iter().map(|transfer| own_layout(view, transfer)).collect();
+    let pairs = swap::pairs(&moves, &own, found);
+    for index in 0..moves.len() {
+        let replaced = pairs.get(&index).map(|&old| (moves[old].clone(), &own[old]));
+        let transfer = &mut moves[index];
+        let Some(target) = transfer.target().cloned() else { continue };
+        let record = view.records.volume(transfer.volume());
+        let device_of = |transfer: &Transfer| transfer.source_attachment.as_ref().map(|at| at.device.clone());
+        let inherited = replaced.as_ref().and_then(|(old, _)| device_of(old));
+        let before = device_of(transfer).or(record.device);
+        transfer.names = inherited.into_iter().chain(view.vacated(&target).unwrap_or_default()).chain(before).collect();
+
+        // A guest that cannot be reached cannot be told to mount, so nothing is inherited there.
+        let base = match replaced {
+            Some((_, theirs)) if !theirs.mounts.is_empty() && view.silence(&target).is_none() => {
+                inherit(transfer.volume(), &own[index], theirs)
+            }
+            _ => Ok(own[index].clone()),
+        };
+        transfer.goal = found.take(base.and_then(|base| shape(transfer, base)));
+        if let Some(facts) = source_facts(view, transfer) {
+            found.take(identify(transfer, facts, false));
+        }
+    }
+    for transfer in &moves {
+        whole_set(view, transfer, &moves, found);
+    }
+    moves
+}
+
+/// The moves, with what a look at the attached disks has added to their goals.
+pub fn refine(view: View, found: &mut Findings) -> Vec<Transfer> {
+    let mut moves = view.handoff.transfers.clone();
+    for transfer in &mut moves {
+        let place = view.cloud.place(transfer.volume()).filter(|place| Some(*place) == transfer.target());
+        if let Some((facts, host)) = place.and_then(|place| view.facts(place).zip(view.handoff.hosts.get(place))) {
+            found.take(identify(transfer, facts, host.progress == GuestProgress::LayersOpened));
+        }
+    }
+    for transfer in &moves {
+        whole_set(view, transfer, &moves, found);
+    }
+    moves
+}
+
+fn source_facts<'a>(view: View<'a>, transfer: &Transfer) -> Option<&'a Facts> {
+    view.facts(transfer.source()?)
+}
+
+fn start(view: View, asked: &Transfer, execution: &Execution, found: &mut Findings) -> Transfer {
+    let volume = asked.volume();
+    let record = view.records.volume(volume);
+    let attachment = view.cloud.attachment(volume).cloned();
+    let mut transfer = Transfer {
+        now: attachment.clone(),
+        source_attachment: attachment,
+        as_is: asked.as_is,
+        expected: asked.expected.clone(),
+        ..Transfer::new(asked.request.clone())
+    };
+    if let Some(facts) = source_facts(view, &transfer) {
+        transfer.source_layout = found.take(in_use(&transfer, facts, &record.layout));
+        // An instance is often replaced because its service has died. The next one must start it all the same.
+        if view.handoff.evacuates() {
+            for service in &mut transfer.source_layout.services {
+                service.ran |= record.layout.services.iter().any(|known| known.unit == service.unit && known.ran);
+            }
+        }
+        transfer.held_data = facts.filesystems_on(volume).next().is_some();
+    }
+    transfer.was_rescue = record.rescue
+        && !transfer.source_layout.mounts.is_empty()
+        && transfer.source_layout.mounts.iter().all(|mount| mount.options.has("ro"));
+    transfer.held_data |= record.held_data || view.cloud.volumes.get(volume).is_some_and(|volume| volume.from_snapshot);
+    transfer.unchecked = record.unchecked;
+    if transfer.source().is_none() && transfer.target().is_some() {
+        transfer.release = record.orphan.map(|orphan| orphan.release);
+    }
+    if let Some(kind) = transfer.request.format
+        && !transfer.held_data
+    {
+        // An encrypted volume's unwritten blocks can read as random bytes. So does data that was encrypted with no
+        // header, which a volume that is less than a day old is unlikely to hold.
+        let is_young = |seen: &Volume| view.now.since(seen.created) < minutes(24 * 60);
+        let may_be_random = view.cloud.volumes.get(volume).is_some_and(|seen| seen.key.is_some() && is_young(seen));
+        transfer.format =
+            Some(Formatting { volume: volume.clone(), kind, uuid: new_uuid(execution, volume), may_be_random });
+    }
+    transfer
+}
+
+/// The same whenever this run asks, so that a repeated format order finds that it has been carried out.
+fn new_uuid(execution: &Execution, volume: &VolumeId) -> String {
+    let digest = Sha256::digest(format!("{} {} {volume}", execution.arn, execution.started));
+    Builder::from_random_bytes(std::array::from_fn(|index| digest[index])).into_uuid().to_string()
+}
+
+fn own_layout(view: View, transfer: &Transfer) -> Layout {
+    let leaves_rescue = transfer.was_rescue && !transfer.request.read_only;
+    if transfer.as_is || (!transfer.source_layout.mounts.is_empty() && !leaves_rescue) {
+        return transfer.source_layout.clone();
+    }
+    let remembered = view.records.volume(transfer.volume()).layout;
+    match source_facts(view, transfer) {
+        Some(facts) if !still_fits(&remembered, transfer.volume(), facts) => as_pattern(&remembered),
+        _ => remembered,
+    }
+}
+
+/// The replaced volume's mounts and services, around the incoming volume's own file system.
+fn inherit(volume: &VolumeId, own: &Layout, replaced: &Layout) -> Result<Layout, Reason> {
+    if replaced.filesystems().count() > 1 || own.filesystems().count() > 1 {
+        if own.mounts.is_empty() {
+            return Err(Code::AmbiguousSwap.because(format!(
+                "{volume} replaces a volume with several file systems, and its own are not known. Mount them once by hand, with --mount none."
+            )));
+        }
+        return Ok(Layout { services: replaced.services.clone(), ..own.clone() });
+    }
+    let mut layout = Layout { members: own.members.clone(), needs: own.needs.clone(), ..as_pattern(replaced) };
+    if let Some(filesystem) = own.filesystems().next() {
+        fill_in(&mut layout, filesystem);
+    }
+    Ok(layout)
+}
+
+/// Applies the request's settings to a layout.
+fn shape(transfer: &Transfer, mut layout: Layout) -> Result<Layout, Reason> {
+    let (request, volume) = (&transfer.request, transfer.volume());
+    match &request.mount {
+        _ if transfer.as_is => return Ok(Layout::default()),
+        Some(OrNone(None)) => return Ok(Layout::default()),
+        Some(OrNone(Some(path))) => place(&mut layout, volume, path)?,
+        None => {}
+    }
+    if let Some(named) = &request.services {
+        // The source lists the named services first, under their real names.
+        let in_service = !transfer.was_rescue && !transfer.source_layout.mounts.is_empty();
+        let known = if in_service { transfer.source_layout.services.get(..named.0.len()) } else { None };
+        let service = |(index, unit)| {
+            let remembered = layout.services.iter().find(|service| service.unit == unit);
+            let unheard_of =
+                Service { unit, ran: false, named: true, user: None, triggers: Vec::new(), travels: false };
+            Service { named: true, ..known.map(|known| &known[index]).or(remembered).cloned().unwrap_or(unheard_of) }
+        };
+        layout.services = named.0.iter().cloned().enumerate().map(service).collect();
+    }
+    if request.read_only {
+        layout.services.clear();
+        layout.mounts.retain(|mount| !mount.is_bind());
+    }
+    if layout.mounts.is_empty() && (!layout.services.is_empty() || transfer.format.is_some()) {
+        return Err(Code::NoMountPoint
+            .because(format!("{volume} has services or a format, but no mount point is known for it. Add --mount.")));
+    }
+    Ok(layout)
+}
+
+fn place(layout: &mut Layout, volume: &VolumeId, path: &MountPoint) -> Result<(), Reason> {
+    let points: Vec<MountPoint> =
+        layout.mounts.iter().filter(|mount| !mount.is_bind()).map(|mount| mount.path.clone()).collect();
+    match &points[..] {
+        _ if points.contains(path) => {}
+        [] => {
+            let (content, options) = (Content::Unknown { like: None }, Options(NEW_OPTIONS.into()));
+            layout.mounts = vec![Mount { path: path.clone(), content, options, pass: 0, idle: false }];
+        }
+        [top, rest @ ..] if rest.iter().all(|point| point.is_within(top)) => layout.rebase(top, path),
+        _ => {
+            return Err(Code::UnsupportedLayout.because(format!(
+                "{volume} is mounted at {}, so it is not clear which of them {path} stands for. Leave the mount point out.",
+                list(&points)
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A member of a volume group, an array or a file system is of no use alone.
+fn whole_set(view: View, transfer: &Transfer, moves: &[Transfer], found: &mut Findings) {
+    let volume = transfer.volume();
+    let stays = transfer.source() == transfer.target();
+    let goes_along = |member: &&VolumeId| {
+        let there = |other: &Transfer| other.volume() == *member && other.target() == transfer.target();
+        let waits_there = transfer.target().and_then(|target| view.cloud.instances.get(target)?.attachment(member));
+        moves.iter().any(there) || (waits_there.is_some() && moves.iter().all(|other| other.volume() != *member))
+    };
+    let mut members: Vec<&VolumeId> = transfer.goal.members.iter().collect();
+    if !stays {
+        members.extend(&transfer.source_layout.members);
+    }
+    members.sort();
+    members.dedup();
+    let missing = list(members.into_iter().filter(|member| !goes_along(member)));
+    if !missing.is_empty() {
+        let message = format!(
+            "{volume} shares its data with {missing}. Move them together, or give them all one ebs-handoff:set tag."
+        );
+        found.refuse(Code::IncompleteSet, message);
+    }
+    let strangers = view
+        .cloud
+        .place(volume)
+        .and_then(|place| view.facts(place)?.disks.get(volume))
+        .is_some_and(|disk| disk.strangers && !disk.free);
+    if strangers && !stays {
+        let message = format!(
+            "{volume} shares its data with a disk that is missing or is no EBS volume, so it cannot be moved whole."
+        );
+        found.refuse(Code::IncompleteSet, message);
+    }
+}
