@@ -70,7 +70,7 @@ fn sigint_leaves_the_run_going_and_follow_status_and_history_find_it() {
 }
 
 #[test]
-fn the_commands_that_doctor_gives_mend_what_it_found() {
+fn the_commands_that_doctor_gives_fix_what_it_found() {
     let account = Account::open(GuestKind::Model);
     let pair = account.pair(app());
     account.enroll(&pair);

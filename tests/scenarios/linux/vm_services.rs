@@ -140,7 +140,22 @@ fn hooks_run_and_can_fail_a_step() {
     assert_eq!(host.sh("cat /t/told; hook healthy 'echo no quorum; false'"), format!("{} /t/data\n", volume.id));
     host.acquire(&format!("limit start=3\n{orders}")).fails("unhealthy").says("failed", "log", "no quorum");
     host.sh("hook healthy 'umount /t/data'");
-    host.acquire(&orders).fails("mount-lost");
+    host.acquire(&orders).fails("mount-lost").has("failed subject=/t/data");
+}
+
+#[test]
+fn a_hook_that_hangs_is_cut_short_by_the_deadline_and_can_then_be_skipped() {
+    let Some(mut host) = Host::take() else { return };
+    let (volume, never_came) = (host.mounted("/t/data"), host.unplugged());
+    let now: u64 = host.sh("hook before-release 'sleep 40; touch /t/finished'; date +%s").trim().parse().unwrap();
+
+    host.release(&format!("limit stop=300 stop_by={}\n{}", now + 9, volume.order())).fails("hook-failed");
+    host.sh("mountpoint /t/data; hook before-release 'touch /t/finished'");
+
+    let reply = host.let_go(&[&volume], &format!("skip-hook\n{}", never_came.order()));
+    reply.has(&format!("released volume={} absent=", volume.id));
+    reply.has(&format!("released volume={} absent=1", never_came.id));
+    host.sh("test ! -e /t/finished");
 }
 
 #[test]

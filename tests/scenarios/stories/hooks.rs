@@ -62,7 +62,7 @@ async fn it_runs_again_for_a_service_that_a_stuck_rollback_has_restarted() {
     while world.count("AttachVolume") < 2 {
         pass(1).await;
     }
-    world.guest(&a, |guest| guest.fail_hook(Hook::AfterAcquire));
+    world.guest(&a, |guest| guest.fail_hook(Hook::Healthy));
     world.report(&execution).await.is("stuck");
     assert!(world.runs(&a, "app"));
 
