@@ -13,6 +13,9 @@ const LONG_SEEDS: &str = "20000";
 const LINUX_TESTS: &str = "linux::";
 const VM_STORIES: &str = "deployed::vm::";
 const TOFU_TESTS: &str = "deployed::terraform::";
+/// On a slow machine, all tests on emulated guests take well over an hour. These run without `--long`.
+const SHORT_LINUX_TESTS: &[&str] = &["linux::fstab::", "linux::vm_disks::"];
+const SHORT_VM_STORIES: &[&str] = &["deployed::vm::moves::"];
 
 /// `clients` is the directory of the pinned programs.
 pub fn lint(shell: &Shell, target: &Path, clients: &Path) -> Result<()> {
@@ -35,17 +38,21 @@ pub fn lint(shell: &Shell, target: &Path, clients: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn test(shell: &Shell, with_vms: bool, with_tofu: bool) -> Result<()> {
+pub fn test(shell: &Shell, with_vms: bool, with_tofu: bool, long: bool) -> Result<()> {
     let skips = [LINUX_TESTS, VM_STORIES, TOFU_TESTS].into_iter().flat_map(|module| ["--skip", module]);
     cmd!(shell, "cargo test --workspace --no-fail-fast -- {skips...}").run()?;
 
     // An emulated machine takes a whole core. The provider spends most of its time in fixed waits.
-    let lanes = [vec![(with_vms, VM_STORIES, "1")], vec![(with_tofu, TOFU_TESTS, "4"), (with_vms, LINUX_TESTS, "1")]];
+    let (stories, linux): (&[&str], &[&str]) =
+        if long { (&[VM_STORIES], &[LINUX_TESTS]) } else { (SHORT_VM_STORIES, SHORT_LINUX_TESTS) };
+    let lanes = [vec![(with_vms, stories, "1")], vec![(with_tofu, &[TOFU_TESTS][..], "4"), (with_vms, linux, "1")]];
     let outcomes = thread::scope(|scope| {
         let running = lanes.map(|lane| {
             let shell = shell.clone();
             let due = lane.into_iter().filter(|(possible, ..)| *possible);
-            scope.spawn(move || due.map(|(_, module, threads)| test_apart(&shell, module, threads)).collect::<Vec<_>>())
+            scope.spawn(move || {
+                due.map(|(_, modules, threads)| test_apart(&shell, modules, threads)).collect::<Vec<_>>()
+            })
         });
         running.map(|lane| lane.join().expect("a lane does not panic"))
     });
@@ -54,6 +61,9 @@ pub fn test(shell: &Shell, with_vms: bool, with_tofu: bool) -> Result<()> {
     if !with_vms {
         eprintln!("{rule}\nSKIPPED every test on vm guests: qemu-system-x86_64 is not installed.");
         eprintln!("The Bash in guest/ has not been run. .ci/run lists the packages that these tests need.\n{rule}");
+    }
+    if with_vms && !long {
+        eprintln!("{rule}\nMost tests on vm guests run only with: cargo xtask test --long\n{rule}");
     }
     if !with_tofu {
         eprintln!("{rule}\nSKIPPED every test of infra/terraform/: OpenTofu needs micromamba to install.\n{rule}");
@@ -66,12 +76,13 @@ pub fn long(shell: &Shell, target: &Path) -> Result<()> {
     sabotage::run(shell, target)
 }
 
-/// Prints the module's output in one piece, since another runs beside it.
-fn test_apart(shell: &Shell, module: &str, threads: &str) -> Result<()> {
-    eprintln!("Testing {module}, which takes some minutes.");
-    let command = cmd!(shell, "cargo test --workspace --test scenarios -- --test-threads {threads} {module}");
+/// Prints the modules' output in one piece, since another runs beside it.
+fn test_apart(shell: &Shell, modules: &[&str], threads: &str) -> Result<()> {
+    let names = modules.join(" and ");
+    eprintln!("Testing {names}, which takes some minutes.");
+    let command = cmd!(shell, "cargo test --workspace --test scenarios -- --test-threads {threads} {modules...}");
     let output = command.ignore_status().output()?;
     io::stdout().write_all(&[output.stderr, output.stdout].concat())?;
-    ensure!(output.status.success(), "tests in {module} have failed");
+    ensure!(output.status.success(), "tests in {names} have failed");
     Ok(())
 }

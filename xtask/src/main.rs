@@ -24,9 +24,9 @@ use xshell::{Shell, cmd};
 enum Task {
     /// Show a move, a failed move rolling back, and an Auto Scaling replacement
     Demo,
-    /// Run the linters and all tests
+    /// Run the linters and the tests
     Test {
-        /// Then run what is too slow for CI: many more random worlds, and the sabotage
+        /// Also run what is too slow for CI: all tests on vm guests, many random worlds, and the sabotage
         #[arg(long)]
         long: bool,
     },
@@ -83,7 +83,7 @@ fn main() -> Result<()> {
                 (image.join().expect("building the image does not panic"), clients)
             });
             check::lint(shell, target, &image.and(clients)?)?;
-            check::test(shell, with_vms, terraform::ensure(shell, target)?)?;
+            check::test(shell, with_vms, terraform::ensure(shell, target)?, long)?;
             if long { check::long(shell, target) } else { Ok(()) }
         }
         Task::Sandbox { guests, command } => {

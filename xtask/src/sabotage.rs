@@ -67,7 +67,11 @@ pub fn run(shell: &Shell, target: &Path) -> Result<()> {
     let _there = shell.push_dir(&copy);
     // Cargo keeps what it builds through a wrapper apart. It would otherwise take the broken crates for the checkout's.
     let _apart = shell.push_env("RUSTC_WORKSPACE_WRAPPER", "env");
-    let build = || cmd!(shell, "cargo build --quiet --workspace --bin simulate").quiet().ignore_stderr().run();
+    // Optimizing six builds takes longer than the few hundred seeds that they run.
+    let plain = &["ebs-handoff", "sandbox", "simulation"]
+        .map(|name| format!("--config=profile.dev.package.{name}.opt-level=0"));
+    let build =
+        || cmd!(shell, "cargo build --quiet --workspace --bin simulate {plain...}").quiet().ignore_stderr().run();
     build()?;
     shell.copy_file(target.join("debug/simulate"), "sound")?;
     for Sabotage { name, file, sound, broken } in ALL {

@@ -150,10 +150,10 @@ impl Plan {
                 self.tasks.iter().find(holds).map(|release| earlier.contains(&&release.id))
             };
             match &planned.task {
-                Task::Detach(Detach { from, .. }) | Task::AwaitFree(AwaitFree { from, .. }) => {
-                    if release_of(&from.volume) != Some(true) {
-                        return Err(format!("{} would be detached before its release", from.volume));
-                    }
+                Task::Detach(Detach { from, .. }) | Task::AwaitFree(AwaitFree { from, .. })
+                    if release_of(&from.volume) != Some(true) =>
+                {
+                    return Err(format!("{} would be detached before its release", from.volume));
                 }
                 Task::Acquire(Acquire { orders, .. }) => {
                     let filesystems = orders.mount.iter().filter_map(|mounting| mounting.mount.filesystem());
