@@ -36,7 +36,7 @@ fn fingerprint(text: &str) -> u32 {
 /// so it must only move the same volumes between the same places.
 pub fn check(confirmed: &PlanId, planned: &PlanId, plans_made: u32) -> Result<(), Reason> {
     let what = if confirmed.places != planned.places {
-        "The volumes are not where they were"
+        "The volumes, their places or their targets have changed"
     } else if confirmed.actions != planned.actions && plans_made == 0 {
         "What has to be stopped, mounted or started has changed"
     } else {
