@@ -6,6 +6,8 @@ use std::process::Command;
 use ebs_handoff::model::tags::Tags;
 use ebs_handoff::model::typed::OrNone;
 use ebs_handoff::model::*;
+use ebs_handoff::plan::kin::Kin;
+use ebs_handoff::plan::members::Sets;
 use ebs_handoff::plan::{devices, replacements, requests};
 use ebs_handoff::protocol::{fstab, read_reply, write_question};
 use ebs_handoff::run::admission;
@@ -64,7 +66,7 @@ pub fn volume(n: usize, set: Option<&str>) -> Volume {
         throughput: None,
         trim: None,
         special: None,
-        generation: None,
+        role: Default::default(),
         id: volume_id(n),
         zone: String::new(),
         state: VolumeState::Available,
@@ -178,11 +180,32 @@ proptest! {
     }
 
     #[test]
+    fn sets_divide_the_volumes_and_never_mix_a_current_one_with_a_retired_one_or_a_backup(
+        drawn in vec((proptest::option::of("[ab]"), 0..3u8, vec(0..8usize, 0..3)), 8),
+    ) {
+        let (mut volumes, mut records) = (Volumes::new(), Records::default());
+        for (n, (set, role, mates)) in drawn.iter().enumerate() {
+            volumes.insert(volume_id(n), Volume { from_snapshot: *role == 2, ..volume(n, set.as_deref()) });
+            let mates = mates.iter().filter(|_| *role != 2).map(|mate| volume_id(*mate)).collect();
+            let value = VolumeRecord { trusted: *role != 2, generation: (*role == 1).then(|| "old".into()), mates, ..VolumeRecord::default() };
+            records.volumes.insert(volume_id(n), Stored { value, revision: 1 });
+        }
+        note_roles(&mut volumes, &records);
+        let sets = sets_of(&volumes, &records, &[]);
+        prop_assert_eq!(sets.iter().map(Vec::len).sum::<usize>(), 8);
+        prop_assert_eq!(sets.iter().flatten().map(|volume| &volume.id).collect::<BTreeSet<_>>().len(), 8);
+        for set in sets {
+            prop_assert!(set.iter().all(|volume| std::mem::discriminant(&volume.role) == std::mem::discriminant(&set[0].role)));
+        }
+    }
+
+    #[test]
     fn a_request_is_refused_or_takes_each_set_whole_to_one_place(sets in vec(proptest::option::of(" ?[aAb] ?"), 6), asked in vec((0..6usize, 0..3usize), 1..5)) {
         let volumes = sets.iter().enumerate().map(|(n, set)| (volume_id(n), volume(n, set.as_deref()))).collect();
         let moves = asked.iter().map(|&(n, to)| MoveRequest::new(volume_id(n), (to > 0).then(|| instance_id(to)))).collect();
         let mut found = Findings::default();
-        let moves = requests::moves(&Request { moves, ..Request::default() }, &volumes, &mut found);
+        let kin = Kin::new(volumes, Records::default(), Time(0));
+        let moves = requests::moves(&Request { moves, ..Request::default() }, &kin.volumes, &Sets::new(&kin, &[]), &mut found);
         let set = |n: usize| sets[n].as_ref().map_or(n.to_string(), |set| set.trim().to_lowercase());
         let contradictory = asked.iter().any(|a| asked.iter().any(|b| set(a.0) == set(b.0) && a.1 != b.1));
         prop_assert_eq!(!found.refusals.is_empty(), contradictory);

@@ -19,6 +19,6 @@ pub use world::fleet::{ACQUIRE, Call, Config, Fleet, GuestFactory, Guests, INSPE
 pub use world::keys::Key;
 pub use world::latencies::Latencies;
 pub use world::lifecycle::LifecycleAction;
-pub use world::referee::{Breach, Outage, Verdict};
+pub use world::referee::{Breach, Outage, Start, Verdict};
 pub use world::snapshots::Snapshot;
 pub use world::{ACCOUNT, REGION, ZONE};

@@ -3,9 +3,9 @@
 use sandbox::{Calls, Fault};
 use serde_json::{Value, json};
 
-use crate::world::{FAR, GROUP, World, app, secs, to_place};
+use crate::world::{FAR, GROUP, STANDBY, TARGET, World, app, secs, to_place};
 
-pub const KINDS: [&str; 16] = [
+pub const KINDS: [&str; 18] = [
     "move",
     "rollback",
     "detach",
@@ -16,6 +16,8 @@ pub const KINDS: [&str; 16] = [
     "force",
     "wake",
     "recover",
+    "set",
+    "adoption",
     "tag",
     "replacement",
     "cross-zone",
@@ -30,14 +32,17 @@ pub enum Trigger {
     Tag(String, String),
     /// Auto Scaling replaces this instance.
     Replace(String),
+    /// This volume is given the group tag.
+    Enrol(String),
 }
 
 impl Trigger {
     pub fn pull(&self, world: &World) {
         match self {
             Self::Ask(request) => drop(world.machine.start(request)),
-            Self::Tag(volume, target) => world.tag(volume, "ebs-handoff:target", target),
+            Self::Tag(volume, target) => world.tag(volume, TARGET, target),
             Self::Replace(instance) => world.replace(instance),
+            Self::Enrol(volume) => world.tag(volume, GROUP, "g"),
         }
     }
 }
@@ -82,6 +87,19 @@ pub fn stage(kind: &str, world: &World) -> Scene {
             world.mount(&other, &b, "/logs");
             json!({"moves": [{"volume": volume, "to": b}, {"volume": other, "to": a}]})
         }
+        "set" => {
+            let second = world.disk().ext4().create();
+            world.attach(&second, &a, "/dev/sdg");
+            world.mount(&second, &a, "/logs");
+            world.service(&a, app().writes("/logs").running());
+            world.service(&b, app().writes("/logs").disabled());
+            to_place(&volume, &b)
+        }
+        "adoption" => {
+            world.untag(&volume, GROUP);
+            world.tag(&b, STANDBY, "true");
+            return Scene { stuck_first: None, trigger: Trigger::Enrol(volume), outcome: "done" };
+        }
         "stop" => json!({"moves": [spelt_out], "escalate": "stop"}),
         "force" => json!({"moves": [spelt_out], "escalate": "force", "force_after": "5s"}),
         "recover" => {
@@ -90,7 +108,7 @@ pub fn stage(kind: &str, world: &World) -> Scene {
         }
         "tag" => return Scene { stuck_first: None, trigger: Trigger::Tag(volume, b), outcome: "done" },
         "replacement" => {
-            let group = world.group("web").tag(GROUP, "g").tag("ebs-handoff:standby", "true").size(0);
+            let group = world.group("web").tag(GROUP, "g").tag(STANDBY, "true").size(0);
             let group = group.launch_hook(secs(300)).terminate_hook(secs(300));
             group.prepare(|guest| guest.add_service(app().disabled())).create();
             world.join("web", &a);

@@ -3,17 +3,17 @@
 pub mod judge;
 pub mod kinds;
 pub mod matrix;
-mod mishaps;
+mod random;
 pub mod roles;
-mod script;
 mod trace;
 pub mod world;
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::world::{World, pass, paused};
-use script::Script;
+use random::Script;
 
 /// A quarter of the time would go into the system's allocator.
 #[global_allocator]
@@ -24,6 +24,8 @@ pub struct Verdict {
     /// Of every execution: the kind of its job, and how it ended.
     pub outcomes: Vec<(&'static str, String)>,
     pub failures: Vec<String>,
+    /// The commands, flags, request fields and tags that were used.
+    pub drawn: BTreeSet<String>,
     /// What was done to the world, every changing or failed call, and every report.
     pub trace: String,
 }
@@ -33,14 +35,11 @@ pub fn simulate(seed: u64, traced: bool) -> Verdict {
     let played = isolated(async {
         let world = World::seeded(seed);
         let began = world.now();
-        let mut script = Script::build(&world, seed);
-        world.listen().await;
-        script.play().await;
-        world.heal();
-        settle(&world).await;
+        let mut script = Script::new(&world, seed);
+        let failures = script.play().await;
         let outcomes = world.executions().iter().map(trace::outcome).collect();
-        let failures = judge::random_world(&world, &script).await;
-        Verdict { outcomes, failures, trace: if traced { trace::of(&world, script.log, began) } else { String::new() } }
+        let trace = if traced { trace::of(&world, script.log, began) } else { String::new() };
+        Verdict { outcomes, failures, drawn: script.drawn, trace }
     });
     played.unwrap_or_else(|panic| Verdict { failures: vec![panic], ..Verdict::default() })
 }

@@ -108,7 +108,7 @@ async fn tell(kind: &str, disturbance: &Disturbance) -> Telling {
     if by_events {
         world.listen().await;
     }
-    let before = picture(&world);
+    let before = picture(&world, kind == "adoption");
     if let Some(request) = &scene.stuck_first {
         world.ask(request.clone()).await.is("stuck");
     }
@@ -141,7 +141,7 @@ async fn tell(kind: &str, disturbance: &Disturbance) -> Telling {
     let end = runs.iter().filter_map(|run| run.stopped).max();
     calls.retain(|call| Some(call.at) <= end);
     let states = runs.into_iter().flat_map(|run| run.states).collect();
-    Telling { ends: [before, picture(&world)], calls, states, failures, world }
+    Telling { ends: [before, picture(&world, kind == "adoption")], calls, states, failures, world }
 }
 
 fn disturb(world: &World, disturbance: &Disturbance) {
@@ -168,7 +168,7 @@ fn disturb(world: &World, disturbance: &Disturbance) {
 }
 
 /// Each instance that is left, without the ids that are drawn anew in each telling.
-fn picture(world: &World) -> Vec<String> {
+fn picture(world: &World, with_guards: bool) -> Vec<String> {
     let origins = world.origins();
     let name = |volume: String| origins.get(&volume).map_or(volume, |origin| format!("one made from {origin}"));
     let describe = |host: String| {
@@ -176,7 +176,9 @@ fn picture(world: &World) -> Vec<String> {
         let held: Vec<_> = world.data_volumes(&host).into_iter().map(name).collect();
         let mounted = ["/data", "/logs"].map(|path| world.guest(&host, |guest| guest.mounted(path)).map(name));
         let (runs, fstab) = (world.runs(&host, "app"), world.fstab(&host));
-        (state != "terminated").then(|| format!("{state} with {held:?}, mounted {mounted:?}, app {runs}, {fstab:?}"))
+        let guard = if with_guards && world.guest(&host, |guest| guest.is_guarded("app")) { ", guarded" } else { "" };
+        (state != "terminated")
+            .then(|| format!("{state} with {held:?}, mounted {mounted:?}, app {runs}{guard}, {fstab:?}"))
     };
     let mut hosts: Vec<String> = world.instances().into_iter().filter_map(describe).collect();
     hosts.sort();

@@ -17,6 +17,7 @@ pub fn outcome(run: &Execution) -> (&'static str, String) {
         _ if copied => "cross-zone",
         Ok(Job::Recover(_)) => "recover",
         Ok(Job::Auto(AutoJob::Adopt { .. })) => "adopt",
+        Ok(Job::Auto(AutoJob::Guard { .. })) => "guard",
         Ok(Job::Auto(AutoJob::Evacuate { .. })) => "evacuate",
         Ok(Job::Auto(AutoJob::Claim { .. })) => "claim",
         Ok(Job::Auto(AutoJob::Follow { .. })) => "follow",

@@ -23,6 +23,8 @@ pub const TEMPLATE: &str = include_str!("../../../infra/template.yaml");
 pub const TABLE: &str = "ledger";
 pub const TOPIC: &str = "arn:aws:sns:us-east-1:123456789012:alerts";
 pub const GROUP: &str = "ebs-handoff:group";
+pub const STANDBY: &str = "ebs-handoff:standby";
+pub const TARGET: &str = "ebs-handoff:target";
 /// Not the zone that everything else is in.
 pub const FAR: &str = "us-east-1b";
 pub const DEFINITION: &str = include_str!("../../../statemachine/handoff.asl.json");

@@ -3,11 +3,11 @@
 use insta::assert_snapshot;
 use sandbox::guest::model::Holder;
 use sandbox::{Calls, Fault, Key};
-use simulation::world::{GROUP, World, app, pass, secs};
+use serde_json::json;
+use simulation::world::{GROUP, STANDBY, World, app, pass, secs};
 
 use super::desk::{pipe, terminal};
-
-const STANDBY: &str = "ebs-handoff:standby";
+use crate::stories::whole::two_volumes;
 
 /// Runs it, checks that it changed nothing, and returns each finding's severity and code, sorted.
 async fn examine(world: &World) -> Vec<String> {
@@ -121,7 +121,65 @@ async fn volumes_that_cannot_move() {
 
     let expected = ["problem multi-attach", "problem not-enrolled", "problem quarantined", "warning root-volume"];
     assert_eq!(examine(&world).await, expected);
-    assert_eq!(pipe(&world).run("doctor --group h --json").await.exits(0).json()["volumes"], 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mistyped_group_and_a_second_stack_for_the_same_group_are_problems() {
+    let world = World::new();
+    world.usual();
+    assert_eq!(pipe(&world).run("doctor --group G --json").await.exits(3).json()["findings"][0]["code"], "empty-group");
+
+    world.add_stack("staging", "h, other");
+    assert_eq!(examine(&world).await, [""; 0]);
+    world.add_stack("forgotten", "");
+    assert_eq!(examine(&world).await, ["problem shared-group"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_set_with_no_service_running_is_a_problem_unless_it_was_parked() {
+    let world = World::new();
+    let (volume, a, b) = world.usual_with(world.host(), app().disabled().fails_on_start());
+    world.listen().await;
+    assert_eq!(examine(&world).await, [""; 0]);
+
+    world.guest(&a, |guest| guest.stop_service("app"));
+    assert_eq!(examine(&world).await, ["problem service-down"]);
+
+    world.tag(&b, STANDBY, "true");
+    world.terminate(&a);
+    pass(230).await;
+    world.machine.idle().await;
+    assert_snapshot!(words(&world, &["problem service-down", "problem standby-failed"]).await);
+
+    world.untag(&b, STANDBY);
+    world.ask(json!({"moves": [{"volume": volume, "to": b, "read_only": true}]})).await;
+    assert_eq!(examine(&world).await, ["warning service-down"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn dangers_to_a_set() {
+    let world = World::new();
+    let ([data, wal], a, _) = two_volumes(&world);
+    let other = world.disk().ext4().create();
+    world.attach(&other, &a, "/dev/sdh");
+    world.mount(&other, &a, "/other");
+    let group = world.group("web").tag(GROUP, "g").tag(STANDBY, "true").launch_hook(secs(300));
+    group.terminate_hook(secs(300)).prepare(|guest| guest.add_directory("/data", 0)).size(0).create();
+    world.join("web", &a);
+    world.listen().await;
+    assert_eq!(examine(&world).await, ["warning several-sets"]);
+
+    world.untag(&other, GROUP);
+    world.restore(&world.snapshot(&data, &[]), world.tags(&data));
+    world.tag(&data, "ebs-handoff:mount", "/dta");
+    world.untag(&wal, GROUP);
+    world.resize("web", 2);
+    pass(100).await;
+
+    let found = examine(&world).await;
+    for finding in ["problem incomplete-set", "problem mount-changed", "problem launch-failed", "warning stranger"] {
+        assert!(found.contains(&finding.to_owned()), "{finding} is not in {found:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -7,3 +7,4 @@ mod looking;
 mod moves;
 mod schema;
 mod self_test;
+mod sets;

@@ -81,7 +81,7 @@ async fn a_copy_is_like_its_original_and_stands_for_it_from_then_on() {
         assert_eq!(describe(&world, &copy)[field], describe(&world, &volume)[field], "{field}");
     }
     assert_eq!(describe(&world, &copy)["volumeInitializationRate"], 200);
-    assert_eq!(world.tags(&copy).into_keys().collect::<Vec<_>>(), ["Name", GROUP]);
+    assert_eq!(world.tags(&copy).into_keys().collect::<Vec<_>>(), ["Name", GROUP, "ebs-handoff:replaces"]);
     let snapshots = world.acts().into_iter().filter(|act| act == "CreateSnapshot" || act == "release");
     assert_eq!(snapshots.collect::<Vec<_>>(), ["CreateSnapshot", "CreateSnapshot", "release", "CreateSnapshot"]);
     assert!(world.snapshots()[&theirs].deleted.is_none());

@@ -5,8 +5,6 @@ use serde_json::json;
 
 use super::world::*;
 
-const TARGET: &str = "ebs-handoff:target";
-
 #[tokio::test(start_paused = true)]
 async fn each_new_target_value_starts_one_handoff() {
     let world = World::new();
@@ -160,8 +158,10 @@ async fn enrolling_a_volume_learns_its_layout_and_keeps_it_from_deletion() {
 
     assert!(!world.deletes_on_termination(&volume) && world.deletes_on_termination(&root));
     assert_eq!(json!(world.reports("adopt")[0].volumes[0].services), json!(["app.service"]));
-    pass(3600).await;
-    assert_eq!((world.executions().len(), world.acts()), (1, vec!["ModifyInstanceAttribute".to_owned()]));
+    pass(3000).await;
+    assert_eq!(world.acts(), ["ModifyInstanceAttribute", "acquire"]);
+    assert_eq!(world.executions().len(), 2);
+    assert!(world.guest(&a, |guest| guest.is_guarded("app")));
     world.assert_serves(&volume, &a);
 }
 

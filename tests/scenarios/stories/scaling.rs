@@ -6,21 +6,19 @@ use serde_json::json;
 
 use super::world::*;
 
-const STANDBY: &str = "ebs-handoff:standby";
-
-fn group(world: &World, service: fn() -> Service) -> GroupBuilder {
+pub fn group(world: &World, service: fn() -> Service) -> GroupBuilder {
     let group =
         world.group("web").tag(GROUP, "g").tag(STANDBY, "true").prepare(move |guest| guest.add_service(service()));
     group.named_hook("ebs-handoff-launch", true, secs(60)).named_hook("ebs-handoff-terminate", false, secs(30))
 }
 
 /// `app` as an AMI has it: it waits for its mount.
-fn baked() -> Service {
+pub fn baked() -> Service {
     app().disabled()
 }
 
 /// Returns a volume in service on the group's one member, and that member.
-async fn one_member(world: &World, group: GroupBuilder, service: Service) -> (String, String) {
+pub async fn one_member(world: &World, group: GroupBuilder, service: Service) -> (String, String) {
     let (volume, a) = (world.disk().ext4().create(), world.host().launch());
     world.attach(&volume, &a, "/dev/sdf");
     world.mount(&volume, &a, "/data");
@@ -32,7 +30,7 @@ async fn one_member(world: &World, group: GroupBuilder, service: Service) -> (St
 }
 
 #[track_caller]
-fn in_service(world: &World) -> String {
+pub fn in_service(world: &World) -> String {
     let members = world.members("web");
     let [(id, state)] = &members[..] else { panic!("{members:?}") };
     assert_eq!(state, "InService");
@@ -113,6 +111,7 @@ async fn an_instance_that_cannot_release_is_let_go_and_never_rolled_back_onto() 
         let (volume, a) = one_member(&world, group(&world, baked), service).await;
         break_it(&world, &a);
         world.delete_on_termination(&volume);
+        let earlier = world.changes().len();
 
         world.replace(&a);
         pass(1500).await;
@@ -120,7 +119,11 @@ async fn an_instance_that_cannot_release_is_let_go_and_never_rolled_back_onto() 
         let replacement = in_service(&world);
         assert!(world.holder(&volume) == Some(replacement.clone()) && world.runs(&replacement, "app"));
         assert_eq!(world.reports("evacuate")[0].is("done").release(), release);
-        assert!(!world.changes().iter().any(|call| call.caller == "resume" && call.params.to_string().contains(&a)));
+        assert!(
+            !world.changes()[earlier..]
+                .iter()
+                .any(|call| call.caller == "resume" && call.params.to_string().contains(&a))
+        );
         world.assert_at_rest();
     }
 }
@@ -155,7 +158,8 @@ async fn a_run_that_is_cut_off_while_it_guards_a_standby_is_recovered() {
     one_member(&world, group.prepare(|guest| guest.add_service(baked())), app()).await;
     pass(120).await;
     world.resize("web", 2);
-    while world.count("acquire") == 0 {
+    let earlier = world.count("acquire");
+    while world.count("acquire") == earlier {
         tokio::time::sleep(secs(1) / 10).await;
     }
 
@@ -217,7 +221,7 @@ async fn a_spot_instance_whose_agent_goes_silent_hands_over_all_the_same() {
         world.silence_agent(&a);
         pass(600).await;
         assert!(world.holder(&volume) == Some(standby.clone()) && world.runs(&standby, "app"));
-        assert_eq!(world.reports("claim")[0].is("done").release(), "unclean");
+        assert_eq!(world.reports("claim").last().unwrap().is("done").release(), "unclean");
         world.assert_at_rest();
     }
 }
@@ -324,17 +328,6 @@ async fn a_standby_that_cannot_serve_is_abandoned() {
     assert_eq!(world.lifecycle_actions()[0].result, Some("ABANDON"));
     assert!(world.notices()[0].message.contains("app.service"));
     world.assert_serves(&volume, &a);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_set_is_tried_three_times_and_then_a_person_is_told() {
-    let world = World::new();
-    let (volume, a) = one_member(&world, group(&world, || baked().fails_on_start()), app()).await;
-    world.replace(&a);
-    pass(3600).await;
-    assert_eq!((world.count("AttachVolume"), world.holder(&volume)), (3, None));
-    assert_eq!(world.notices().iter().filter(|notice| notice.subject.contains("orphaned")).count(), 1);
-    world.assert_at_rest();
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,12 +1,14 @@
 //! The runs to start, and the hooks to complete.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::Trigger;
+use sha2::{Digest, Sha256};
+
+use super::adoption::{self, Urgency};
 use super::notes::is_held_for_termination;
-use super::standby::{
-    self, has_failed, held_by, is_available, is_dying, is_launching, is_managed, is_open, orphaned_since, sets, suits,
-};
+use super::standby::{self, held_by, is_available, is_dying, is_launching, is_open, may_take, orphaned_since, sets};
+use super::{Trigger, fitness};
 use crate::model::tags::TARGET;
 use crate::model::{
     AutoJob, Instance, InstanceId, LifecycleState, Power, Resource, Survey, Time, Transition, Volume, list, minutes,
@@ -16,6 +18,8 @@ use crate::model::{
 const RETRY: Duration = minutes(2);
 /// The rest wait for the next sweep, so that enrolling a whole fleet does not use up SSM's rate limit.
 const MAX_ADOPTIONS: usize = 20;
+/// This many in each sweep are enough to look at 1,400 instances every six hours.
+const MAX_REFRESHES: usize = 4;
 
 #[derive(Debug, PartialEq)]
 pub enum DispatchAction {
@@ -37,7 +41,7 @@ pub fn actions(survey: &mut Survey, trigger: &Trigger, now: Time) -> Vec<Dispatc
     }
     actions.extend(offers(survey, now));
     actions.extend(cloud.volumes.values().filter_map(|volume| follow(survey, volume)));
-    actions.extend(instances().filter_map(|instance| adoption(survey, instance, now)).take(MAX_ADOPTIONS));
+    actions.extend(upkeep(survey, now));
     actions
 }
 
@@ -85,49 +89,57 @@ fn launching(survey: &mut Survey, instance: &Instance, trigger: &Trigger, now: T
     if !standby::is_standby(instance) {
         return Some(DispatchAction::LetGo { instance: id.clone(), transition: Transition::Launching });
     }
-    let key = try_for(survey, instance, &format!("launch {}", record.lives), RETRY, now)?;
+    let key = try_for(survey, instance, &format!("launch {} {}", record.lives, record.rejected.is_some()), RETRY, now)?;
     Some(DispatchAction::Start { job: AutoJob::Claim { instance: id.clone(), hooks: None }, key, hooked })
 }
 
-/// One idle standby for each orphaned set. The run picks its set itself, under its leases.
+/// One idle standby for each orphaned set, and a check for each other that needs one. The run picks its set itself,
+/// under its leases.
 fn offers(survey: &mut Survey, now: Time) -> Vec<DispatchAction> {
     let seen = survey.clone();
     let is_idle = |instance: &&Instance| {
-        is_available(instance, &seen)
-            && !is_launching(&instance.id, &seen)
-            && seen.records.instance(&instance.id).lease.is_none()
+        !is_launching(&instance.id, &seen) && seen.records.instance(&instance.id).lease.is_none()
     };
     let mut idle: Vec<&Instance> = seen.cloud.instances.values().filter(is_idle).collect();
-    let mut actions = Vec::new();
-    for set in sets(&seen).iter().filter(|set| is_open(set, &seen)) {
-        let records: Vec<_> = set.iter().map(|volume| seen.records.volume(&volume.id)).collect();
-        let in_use = |volume: &&Volume| volume.place().is_some_and(|id| !seen.cloud.is_gone(id));
-        let Some(since) = orphaned_since(set, &seen)
-            .filter(|_| records.iter().all(|record| record.lease.is_none()) && !set.iter().any(in_use))
+    let (sets, mut actions) = (sets(&seen), Vec::new());
+    for set in &sets {
+        let is_taken = |volume: &&Volume| {
+            seen.records.volume(&volume.id).lease.is_some() || volume.place().is_some_and(|id| !seen.cloud.is_gone(id))
+        };
+        let Some(since) = orphaned_since(set, &seen).filter(|_| !set.iter().any(is_taken) && is_open(set, &seen))
         else {
             continue;
         };
-        let best = idle
-            .iter()
-            .enumerate()
-            .filter(|(_, instance)| suits(instance, set))
-            .min_by_key(|(_, instance)| (has_failed(set, &instance.id, &seen), standby::is_far(instance, set)));
-        let Some((index, instance)) = best else { continue };
-        // A standby that has just failed gets time to recover; another is tried at once.
-        let failures = records.iter().map(|record| record.failed_on.len()).max().unwrap_or(0);
-        let tries = &mut survey.watch(Resource::Volume(set[0].id.clone())).tries;
-        if has_failed(set, &instance.id, &seen) && now.since(tries.last) < RETRY {
+        let failures = |instance: &Instance| fitness::failures(set, &instance.id, &seen);
+        let is_able =
+            |instance: &Instance| may_take(instance, set, &seen) && fitness::has_rested(set, &instance.id, &seen, now);
+        let able = idle.iter().enumerate().filter(|(_, instance)| is_able(instance));
+        let Some((index, _)) = able.min_by_key(|(_, instance)| (failures(instance), standby::is_far(instance, set)))
+        else {
             continue;
-        }
-        if let Some(key) = tries.next(format!("offer {} {} {failures}", set[0].id, since.0), RETRY, now) {
-            actions.push(DispatchAction::Start {
-                job: AutoJob::Claim { instance: idle.remove(index).id.clone(), hooks: None },
-                key,
-                hooked: false,
-            });
-        }
+        };
+        let instance = idle.remove(index);
+        let tried = set.iter().map(|volume| seen.records.volume(&volume.id).last.map_or(0, |last| last.at.0)).max();
+        let purpose = format!("offer {} {} {}", set[0].id, since.0, list(tried));
+        let key = survey.watch(Resource::Volume(set[0].id.clone())).tries.next(purpose, RETRY, now);
+        actions.extend(key.map(|key| claim(instance, key)));
     }
+    let check = |instance: &&Instance| {
+        let kinds: BTreeSet<String> = standby::prospects(instance, &sets, &seen).map(|(kind, _)| kind).collect();
+        if !fitness::is_check_due(&instance.id, &kinds, &seen, now) {
+            return None;
+        }
+        let checked = seen.records.instance(&instance.id).fitness.map_or(0, |fitness| fitness.looked.at.0);
+        let purpose = format!("check {checked} {:.12x}", Sha256::digest(list(kinds)));
+        Some(claim(instance, try_for(survey, instance, &purpose, RETRY, now)?))
+    };
+    let standbys = idle.iter().filter(|instance| is_available(instance, &seen) && instance.power == Power::Running);
+    actions.extend(standbys.filter_map(check).take(MAX_REFRESHES));
     actions
+}
+
+fn claim(instance: &Instance, key: String) -> DispatchAction {
+    DispatchAction::Start { job: AutoJob::Claim { instance: instance.id.clone(), hooks: None }, key, hooked: false }
 }
 
 /// Each new value starts one handoff. A value that comes back after the tag was removed is not new.
@@ -154,24 +166,42 @@ fn follow(survey: &mut Survey, volume: &Volume) -> Option<DispatchAction> {
     })
 }
 
-fn adoption(survey: &mut Survey, instance: &Instance, now: Time) -> Option<DispatchAction> {
-    let id = &instance.id;
-    let unlearnt = |volume: &&Volume| {
-        let (record, at) = (survey.records.volume(&volume.id), volume.attachment.as_ref());
-        let known = record.learnt.as_ref() == Some(id) && !at.is_some_and(|at| at.delete_on_termination);
-        !known
-            && record.lease.is_none()
-            && record.quarantine.is_none()
-            && record.host.as_ref() == Some(id)
-            && is_managed(volume, survey)
-    };
-    let volumes = list(held_by(instance, survey).filter(unlearnt).map(|volume| &volume.id));
-    let calm =
-        matches!(instance.power, Power::Running | Power::Stopped) && !is_dying(id, survey) && !is_launching(id, survey);
-    if volumes.is_empty() || !calm || survey.records.instance(id).lease.is_some() {
-        return None;
+/// Writes the guards that instances are owed, and looks at how they use their volumes.
+fn upkeep(survey: &mut Survey, now: Time) -> Vec<DispatchAction> {
+    let seen = survey.clone();
+    let (mut first, mut refreshes) = (Vec::new(), Vec::new());
+    for (id, instance) in seen.cloud.instances.iter().filter(|(_, instance)| instance.tags.group().is_some()) {
+        let (record, is_running) = (seen.records.instance(id), instance.power == Power::Running);
+        let is_calm =
+            (is_running || instance.power == Power::Stopped) && !is_dying(id, &seen) && !is_launching(id, &seen);
+        if !is_calm || record.lease.is_some() {
+            continue;
+        }
+        let owed = record.owed.iter().map(|owed| (&owed.volume, seen.records.volume(&owed.volume)));
+        let owed = list(owed.map(|(volume, record)| format!("{volume} {}", record.epoch)));
+        if is_running && !owed.is_empty() {
+            first.push((instance, AutoJob::Guard { instance: id.clone() }, format!("guard {owed}"), RETRY));
+        }
+        let adopt = AutoJob::Adopt { instance: id.clone() };
+        let (queue, job, purpose, spacing) = match adoption::due(instance, &seen, now) {
+            Some((Urgency::First, what)) => (&mut first, adopt, format!("adopt {what}"), adoption::SOON),
+            Some((Urgency::Refresh, what)) if is_running => {
+                (&mut refreshes, adopt, format!("adopt {what}"), adoption::SOON)
+            }
+            _ => continue,
+        };
+        queue.push((instance, job, purpose, spacing));
     }
-    // A volume that is not mounted yet may be later.
-    let key = try_for(survey, instance, &format!("adopt {volumes}"), minutes(10), now)?;
-    Some(DispatchAction::Start { job: AutoJob::Adopt { instance: id.clone() }, key, hooked: false })
+    let mut start = |queue: Vec<(&Instance, AutoJob, String, Duration)>, most: usize| -> Vec<DispatchAction> {
+        let start = |(instance, job, purpose, spacing): (&Instance, AutoJob, String, Duration)| {
+            let watch = survey.watch(Resource::Instance(instance.id.clone()));
+            let tries = if matches!(job, AutoJob::Guard { .. }) { &mut watch.guarding } else { &mut watch.tries };
+            let key = tries.next(format!("{purpose} {} {}", instance.id, instance.launched.0), spacing, now)?;
+            Some(DispatchAction::Start { job, key, hooked: false })
+        };
+        queue.into_iter().filter_map(start).take(most).collect()
+    };
+    let mut actions = start(first, MAX_ADOPTIONS);
+    actions.extend(start(refreshes, MAX_REFRESHES));
+    actions
 }

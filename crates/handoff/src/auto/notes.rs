@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::Trigger;
 use super::standby::{is_dying, is_launching, is_managed, is_open, orphaned_since, sets};
-use crate::model::tags::{AnySetting, FORMAT, ON_INSTANCES, ON_VOLUMES, PREFIX, TARGET, Tags};
+use super::{Trigger, trust};
+use crate::model::tags::{AnySetting, FORMAT, ON_INSTANCES, ON_VOLUMES, PREFIX, SERVICES, TARGET, Tags};
 use crate::model::{
-    Baseline, Dying, Instance, InstanceId, LifecycleState, Metrics, Notice, Orphan, Power, ReleaseKind, Resource,
-    Survey, Time, Volume, list, minutes,
+    Baseline, Dying, Instance, InstanceId, Layout, LifecycleState, Metrics, Notice, Orphan, Power, ReleaseKind,
+    Resource, Role, Stored, Survey, Time, Volume, list, minutes, quoted,
 };
 use crate::run::patience::LAG;
 
@@ -30,8 +30,15 @@ pub fn baseline(survey: &Survey, now: Time) -> Baseline {
 }
 
 pub fn take(survey: &mut Survey, trigger: &Trigger, now: Time) -> Vec<Notice> {
+    let mut notices = trust::take(survey);
     let cloud = survey.cloud.clone();
-    let mut notices = Vec::new();
+    if let Trigger::VolumeTags { volume, .. } = trigger
+        && let Some(Stored { value: record, .. }) = survey.records.volumes.get_mut(volume)
+        && record.lease.is_none()
+        && cloud.volumes.get(volume).is_some_and(|volume| names_other_services(volume, &record.layout))
+    {
+        record.looked = record.looked.map(|looked| looked.outdated(now));
+    }
     // EventBridge delivers nothing from before the stack existed, so these tags are new even if the baseline has them.
     if let Trigger::VolumeTags { volume, may_start_run: true, at } = trigger
         && survey.baseline.as_ref().is_some_and(|baseline| *at <= baseline.at)
@@ -50,6 +57,10 @@ pub fn take(survey: &mut Survey, trigger: &Trigger, now: Time) -> Vec<Notice> {
     }
     notices.extend(unserved(survey, now));
     notices
+}
+
+fn names_other_services(volume: &Volume, layout: &Layout) -> bool {
+    volume.tags.get(&SERVICES).is_some_and(|named| !named.0.iter().eq(layout.units()))
 }
 
 pub fn metrics(survey: &Survey) -> Metrics {
@@ -108,11 +119,10 @@ fn note_host(survey: &mut Survey, volume: &Volume, now: Time) {
         None => {}
         Some(id) if survey.cloud.is_gone(&id) => {
             if record.orphan.is_none() {
-                record.orphan = Some(Orphan { since: now, release: ReleaseKind::Unclean });
-                record.unchecked = true;
+                record.orphan = Some(Orphan { since: now, release: ReleaseKind::Unclean, from: Some(id) });
+                record.unchecked |= !record.rescue;
             }
             record.host = None;
-            record.parked = false;
         }
         Some(id) if volume.attachment.is_some() => {
             if survey.cloud.power(&id) == Power::Running && !is_dying(&id, survey) {
@@ -120,7 +130,8 @@ fn note_host(survey: &mut Survey, volume: &Volume, now: Time) {
                 record.failed_on.clear();
             }
             record.host = Some(id);
-            record.parked = false;
+            // It may be there only for a look. Adoption sees whether it is in service again.
+            record.parked &= !record.layout.mounts.is_empty();
         }
         // Either someone has detached it, or its instance is going and this read of the instance is stale.
         Some(_) => {
@@ -132,6 +143,11 @@ fn note_host(survey: &mut Survey, volume: &Volume, now: Time) {
                 record.parked = true;
             }
         }
+    }
+    // A volume's role outlasts its instance.
+    if record.orphan.is_some() && (record.parked || record.rescue || volume.role != Role::Current) {
+        record.orphan = None;
+        record.parked = true;
     }
     survey.watch(Resource::Volume(volume.id.clone())).loose_since = loose_since;
     survey.records.volumes.entry(volume.id.clone()).or_default().value = record;
@@ -160,17 +176,16 @@ fn unserved(survey: &mut Survey, now: Time) -> Vec<Notice> {
             let (first, ids) = (set[0], list(set.iter().map(|volume| &volume.id)));
             let why = if is_open(&set, survey) {
                 format!(
-                    "No standby has taken it. Start an instance in {} with the tags {PREFIX}group={} and {PREFIX}standby=true",
+                    "No standby has taken it{}. Start an instance in {} with the tags {PREFIX}group={} and {PREFIX}standby=true, or run: ebs-handoff move {} --to INSTANCE",
+                    if records().any(|record| !record.failed_on.is_empty()) { ", though some have tried" } else { "" },
                     first.zone,
-                    first.tags.group().unwrap_or_default()
+                    quoted(first.tags.group().unwrap_or_default()),
+                    first.id
                 )
             } else {
-                "Three handovers have failed, and no more are tried. Fix the cause that their reports give".to_owned()
+                "A member of its set is deleted or no longer enrolled, so no standby takes it. Move it with another in that one's place.".to_owned()
             };
-            let text = format!(
-                "{ids} has no instance, so its services are down. {why}, or run: ebs-handoff move {} --to INSTANCE",
-                first.id
-            );
+            let text = format!("{ids} has no instance, so its services are down. {why}",);
             due.push((first.id.clone(), since, Notice { subject: format!("{} is orphaned", first.id), text }));
         }
     }

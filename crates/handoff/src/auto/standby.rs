@@ -1,13 +1,13 @@
 //! Which sets are orphaned, and which of them a standby takes.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::fitness;
 use crate::model::tags::{CROSS_ZONE, FORMAT, STANDBY, TARGET};
 use crate::model::{
-    Instance, InstanceId, LifecycleState, MAX_TRIES, Power, Resource, RunId, Survey, Time, Volume, VolumeId, seconds,
+    Instance, InstanceId, LifecycleState, Power, Resource, Role, RunId, Survey, Time, Volume, VolumeId,
+    missing_members, seconds, sets_of,
 };
-use crate::run::succession::is_superseded;
 
 /// How long a quicker standby has an orphaned set to itself. It allows for a lost event and the sweep after it.
 const FIRST_TRY: Duration = seconds(90);
@@ -31,15 +31,26 @@ pub fn held_by<'a>(instance: &'a Instance, survey: &'a Survey) -> impl Iterator<
     })
 }
 
-/// A volume with no `set` tag is a set by itself.
+/// Those of the current volumes.
 pub fn sets(survey: &Survey) -> Vec<Vec<&Volume>> {
-    let mut sets: BTreeMap<_, Vec<&Volume>> = BTreeMap::new();
-    let current = |volume: &&Volume| is_managed(volume, survey) && !is_superseded(&volume.id, &survey.records);
-    for volume in survey.cloud.volumes.values().filter(current) {
-        let alone = if volume.tags.set().is_none() { Some(&volume.id) } else { None };
-        sets.entry((volume.tags.group(), volume.tags.set(), &volume.generation, alone)).or_default().push(volume);
-    }
-    sets.into_values().collect()
+    let mut sets = sets_of(&survey.cloud.volumes, &survey.records, &[]);
+    sets.iter_mut().for_each(|set| set.retain(|volume| is_managed(volume, survey)));
+    sets.retain(|set| !set.is_empty() && set.iter().all(|volume| volume.role == Role::Current));
+    sets
+}
+
+/// The sets that a standby is checked against, each with its kind.
+pub fn prospects<'a, 'b>(
+    instance: &'b Instance,
+    sets: &'b [Vec<&'a Volume>],
+    survey: &'b Survey,
+) -> impl Iterator<Item = (String, &'b [&'a Volume])> {
+    let is_parked = |volume: &&Volume| survey.records.volume(&volume.id).parked;
+    // Tags alone do not say which of its services have run, and adoption is about to.
+    let is_unseen = |volume: &&Volume| volume.attachment.is_some() && survey.records.volume(&volume.id).last.is_none();
+    let may_come =
+        sets.iter().filter(move |set| suits(instance, set) && !set.iter().all(is_parked) && !set.iter().any(is_unseen));
+    may_come.filter_map(|set| Some((fitness::kind(set, survey)?, &set[..])))
 }
 
 pub fn is_dying(id: &InstanceId, survey: &Survey) -> bool {
@@ -58,12 +69,27 @@ pub fn is_standby(instance: &Instance) -> bool {
     instance.tags.group().is_some() && instance.tags.get(&STANDBY) == Some(true)
 }
 
-/// A standby that has no set, and is or is about to be in service.
+/// It is or is about to be in service.
+fn is_up(instance: &Instance, survey: &Survey) -> bool {
+    let id = &instance.id;
+    let is_running = matches!(instance.power, Power::Pending | Power::Running) && !is_on_the_way_out(id, survey);
+    let is_member = survey.state(id).is_none_or(|state| state == LifecycleState::InService || state.is_launching());
+    is_running && is_member && !(is_launching(id, survey) && survey.records.instance(id).rejected.is_some())
+}
+
+/// A standby that has no set.
 pub fn is_available(instance: &Instance, survey: &Survey) -> bool {
-    let up = matches!(instance.power, Power::Pending | Power::Running) && !is_on_the_way_out(&instance.id, survey);
-    let serving =
-        survey.state(&instance.id).is_none_or(|state| state == LifecycleState::InService || state.is_launching());
-    is_standby(instance) && up && serving && held_by(instance, survey).next().is_none()
+    is_standby(instance) && is_up(instance, survey) && held_by(instance, survey).next().is_none()
+}
+
+/// Whether it is a standby that is not known to be unfit for the set, or the set's own instance, back from a stop.
+pub fn may_take(instance: &Instance, set: &[&Volume], survey: &Survey) -> bool {
+    let is_home = |volume: &&Volume| {
+        survey.records.volume(&volume.id).orphan.is_some_and(|orphan| orphan.from.as_ref() == Some(&instance.id))
+    };
+    let is_fit = || !fitness::is_known_unfit(&instance.id, fitness::kind(set, survey).as_ref(), survey);
+    suits(instance, set)
+        && ((is_available(instance, survey) && is_fit()) || (set.iter().all(is_home) && is_up(instance, survey)))
 }
 
 pub fn suits(instance: &Instance, set: &[&Volume]) -> bool {
@@ -101,15 +127,10 @@ pub fn orphaned_since(set: &[&Volume], survey: &Survey) -> Option<Time> {
     set.iter().filter_map(|volume| Some(survey.records.volume(&volume.id).orphan?.since)).min()
 }
 
-/// Whether anything automatic may still take the set.
+/// Whether anything automatic may take the set.
 pub fn is_open(set: &[&Volume], survey: &Survey) -> bool {
-    set.iter()
-        .map(|volume| survey.records.volume(&volume.id))
-        .all(|record| record.quarantine.is_none() && record.failed_on.len() < MAX_TRIES)
-}
-
-pub fn has_failed(set: &[&Volume], instance: &InstanceId, survey: &Survey) -> bool {
-    set.iter().any(|volume| survey.records.volume(&volume.id).failed_on.contains(instance))
+    set.iter().all(|volume| survey.records.volume(&volume.id).quarantine.is_none())
+        && missing_members(set, &survey.cloud.volumes, &survey.records).is_empty()
 }
 
 #[derive(Debug, PartialEq)]
@@ -121,12 +142,11 @@ pub enum Choice {
 }
 
 pub fn choose(instance: &Instance, survey: &Survey, me: &RunId, now: Time) -> Choice {
-    if !is_available(instance, survey) {
-        return Choice::Nothing;
-    }
-    let mut candidates = sets(survey);
-    candidates.retain(|set| suits(instance, set) && is_open(set, survey));
     let lease = |volume: &Volume| survey.records.volume(&volume.id).lease;
+    let is_its_turn =
+        |set: &[&Volume]| lease(set[0]).as_ref() == Some(me) || fitness::has_rested(set, &instance.id, survey, now);
+    let mut candidates = sets(survey);
+    candidates.retain(|set| may_take(instance, set, survey) && is_open(set, survey) && is_its_turn(set));
     let is_free = |volume: &&Volume| volume.is_free() && lease(volume).is_none_or(|run| run == *me);
     let mut ready: Vec<&Vec<&Volume>> =
         candidates.iter().filter(|set| orphaned_since(set, survey).is_some() && set.iter().all(is_free)).collect();
@@ -134,7 +154,7 @@ pub fn choose(instance: &Instance, survey: &Survey, me: &RunId, now: Time) -> Ch
     ready.sort_by_key(|set| {
         (
             lease(set[0]).is_none(),
-            has_failed(set, &instance.id, survey),
+            fitness::failures(set, &instance.id, survey),
             is_far(instance, set),
             orphaned_since(set, survey),
         )
@@ -152,8 +172,7 @@ pub fn choose(instance: &Instance, survey: &Survey, me: &RunId, now: Time) -> Ch
 /// How many standbys would have the set in service sooner: they are in its zone, or else have finished launching.
 fn quicker_standbys(instance: &Instance, set: &[&Volume], survey: &Survey) -> usize {
     let slowness = |standby: &Instance| (is_far(standby, set), is_launching(&standby.id, survey));
-    let is_able =
-        |other: &&Instance| is_available(other, survey) && suits(other, set) && !has_failed(set, &other.id, survey);
+    let is_able = |other: &&Instance| may_take(other, set, survey) && fitness::failures(set, &other.id, survey) == 0;
     survey.cloud.instances.values().filter(is_able).filter(|other| slowness(other) < slowness(instance)).count()
 }
 

@@ -1,16 +1,18 @@
 //! Checks a new standby against its group's layouts, and guards its services, before there is a set for it.
 
+use std::collections::BTreeMap;
+
 use super::standby;
 use crate::linux::orders;
 use crate::model::{
-    Cloud, Details, Facts, Findings, Guests, Instance, MoveRequest, Orders, Question, Reason, Result, Survey, Time,
+    AutoJob, Cloud, Details, Facts, Findings, Guests, Instance, MoveRequest, Orders, Question, Reason, Survey, Time,
     Volume, add_new,
 };
 use crate::plan::acquire::localized;
 use crate::plan::{self, View, goal, questions, requests};
-use crate::run::{Execution, Handoff, Transfer};
+use crate::run::{Execution, Handoff, Member, Transfer};
 
-/// More kinds of layout than this would not fit one answer.
+/// More kinds of layout than this would not fit one answer. The rest are taken to suit it, until it tries one.
 const MAX_LAYOUTS: usize = 8;
 
 /// For each kind of set in the group: the handoff that would bring it to the standby, were it free.
@@ -18,6 +20,8 @@ pub struct Rehearsal<'a> {
     instance: &'a Instance,
     survey: &'a Survey,
     cloud: Cloud,
+    /// The first of them each have a handoff.
+    kinds: Vec<String>,
     handoffs: Vec<Handoff>,
     now: Time,
 }
@@ -28,27 +32,26 @@ impl<'a> Rehearsal<'a> {
         cloud.volumes.extend(
             survey.cloud.volumes.iter().map(|(id, volume)| (id.clone(), Volume { attachment: None, ..volume.clone() })),
         );
-        let mut this = Self { instance, survey, cloud, handoffs: Vec::new(), now };
-        let mut kinds = Vec::new();
-        let parked = |volume: &&Volume| survey.records.volume(&volume.id).parked;
-        for set in standby::sets(survey).iter().filter(|set| standby::suits(instance, set) && !set.iter().all(parked)) {
+        let mut this = Self { instance, survey, cloud, kinds: Vec::new(), handoffs: Vec::new(), now };
+        for (kind, set) in standby::prospects(instance, &standby::sets(survey), survey) {
+            if this.kinds.contains(&kind) {
+                continue;
+            }
+            this.kinds.push(kind);
+            if this.handoffs.len() == MAX_LAYOUTS {
+                continue;
+            }
             let arrival = |volume: &&Volume| {
                 let mut request = MoveRequest::new(volume.id.clone(), Some(instance.id.clone()));
                 requests::fill_from_tags(&mut request, volume, &mut Findings::default());
-                Transfer::new(request)
+                let set = set.iter().map(|mate| mate.id.clone()).filter(|mate| *mate != volume.id).collect();
+                Transfer { member: Member { set, ..Member::default() }, ..Transfer::new(request) }
             };
             let mut handoff = Handoff::of(set.iter().map(arrival).collect(), [instance.id.clone()]);
+            handoff.auto_job = Some(AutoJob::Claim { instance: instance.id.clone(), hooks: None });
             handoff.transfers = this
                 .with_view(&handoff, &Guests::new(), |view| goal::choose(view, execution, &mut Findings::default()));
-            let kind: Vec<_> = handoff
-                .transfers
-                .iter()
-                .map(|transfer| (transfer.goal.mount_point().cloned(), transfer.goal.services.clone()))
-                .collect();
-            if kind.iter().any(|(path, _)| path.is_some()) && !kinds.contains(&kind) && kinds.len() < MAX_LAYOUTS {
-                kinds.push(kind);
-                this.handoffs.push(handoff);
-            }
+            this.handoffs.push(handoff);
         }
         this
     }
@@ -78,19 +81,37 @@ impl<'a> Rehearsal<'a> {
         })
     }
 
-    /// The orders that keep its services off the empty mount points, or why it could serve no set at all.
-    pub fn verdict(&self, guests: &Guests) -> Result<Orders, Vec<Reason>> {
-        let (mut orders, mut reasons, mut able) = (Orders::default(), Vec::new(), false);
-        for handoff in &self.handoffs {
+    pub fn verdict(&self, guests: &Guests) -> Verdict {
+        let mut verdict =
+            Verdict { kinds: self.kinds.iter().map(|kind| (kind.clone(), true)).collect(), ..Verdict::default() };
+        for (kind, handoff) in self.kinds.iter().zip(&self.handoffs) {
             let mut found = Findings::default();
             self.with_view(handoff, guests, |view| plan::make(view, &mut found));
-            if let (Some(Ok(facts)), []) = (guests.get(&self.instance.id), &found.refusals[..]) {
-                able = true;
-                handoff.transfers.iter().for_each(|transfer| guard(&mut orders, transfer, facts));
+            match (guests.get(&self.instance.id), &found.refusals[..]) {
+                (Some(Ok(facts)), []) => {
+                    handoff.transfers.iter().for_each(|transfer| guard(&mut verdict.orders, transfer, facts))
+                }
+                _ => drop(verdict.kinds.insert(kind.clone(), false)),
             }
-            add_new(&mut reasons, found.refusals);
+            add_new(&mut verdict.obstacles, found.refusals);
         }
-        if able { Ok(orders) } else { Err(reasons) }
+        verdict
+    }
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    /// For each kind of set: whether the standby could serve it.
+    pub kinds: BTreeMap<String, bool>,
+    /// These keep its services off the empty mount points.
+    pub orders: Orders,
+    obstacles: Vec<Reason>,
+}
+
+impl Verdict {
+    /// Why it could serve no set at all. Empty if it could.
+    pub fn refusals(&self) -> Vec<Reason> {
+        if self.kinds.values().any(|is_fit| *is_fit) { Vec::new() } else { self.obstacles.clone() }
     }
 }
 

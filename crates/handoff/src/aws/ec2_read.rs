@@ -7,9 +7,9 @@ use aws_sdk_ec2::types as sdk;
 
 use super::call::pages;
 use super::{Aws, time};
-use crate::model::tags::{GROUP, Tags};
+use crate::model::tags::{GROUP, REPLACES, Tags};
 use crate::model::{
-    Attachment, Device, Instance, InstanceId, InstanceType, Link, Power, Result, Volume, VolumeId, VolumeState,
+    Attachment, Device, Instance, InstanceId, InstanceType, Link, Power, Result, Role, Volume, VolumeId, VolumeState,
 };
 
 /// EC2 takes 200 filter values in a call.
@@ -28,6 +28,16 @@ impl Aws {
     pub async fn enrolled_volumes(&self, group: Option<&str>) -> Result<BTreeMap<VolumeId, Volume>> {
         let mut found = self.volumes_by(vec![group_filter(group)]).await?;
         found.retain(|_, volume| in_group(&volume.tags, group));
+        Ok(found)
+    }
+
+    /// Those whose `replaces` tag names any of these.
+    pub async fn volumes_replacing(&self, ids: &[&VolumeId]) -> Result<BTreeMap<VolumeId, Volume>> {
+        let mut found = BTreeMap::new();
+        for ids in ids.chunks(MAX_VALUES) {
+            let patterns: Vec<String> = ids.iter().map(|id| format!("*{id}*")).collect();
+            found.extend(self.volumes_by(vec![filter(&format!("tag:{REPLACES}"), &patterns)]).await?);
+        }
         Ok(found)
     }
 
@@ -177,7 +187,7 @@ fn volume(seen: &sdk::Volume) -> Option<Volume> {
         throughput: seen.throughput(),
         trim: trim.filter(|trim| *trim != matches!(kind, "gp3a" | "io2a")),
         special: outpost.or(seen.multi_availability_zone_configuration().map(|_| "a Multi-AZ volume")),
-        generation: None,
+        role: Role::Current,
         created: seen.create_time().map(time).unwrap_or_default(),
         attachment,
         multi_attach: seen.multi_attach_enabled().unwrap_or(false),

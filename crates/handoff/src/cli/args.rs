@@ -72,14 +72,7 @@ pub enum Command {
 pub enum Remote {
     /// Put volumes and instances into a group, within which they move
     #[command(alias = "enrol")]
-    Enroll {
-        /// The group's name
-        #[arg(long)]
-        group: String,
-        /// Volumes, instances and snapshots
-        #[arg(value_name = "ID", required = true, value_delimiter = ',')]
-        ids: Vec<String>,
-    },
+    Enroll(Enrolling),
     /// Remove our guards and the group tag, and leave the mounts
     #[command(alias = "unenrol")]
     Unenroll {
@@ -143,6 +136,22 @@ pub enum Local {
         #[arg(hide_possible_values = true)]
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args)]
+pub struct Enrolling {
+    /// The group's name
+    #[arg(long)]
+    pub group: String,
+    /// Make the volumes one set, though they share no service
+    #[arg(long, value_name = "NAME")]
+    pub set: Option<String>,
+    /// Have the instances take over a set whose instance is gone
+    #[arg(long)]
+    pub standby: bool,
+    /// Volumes, instances and snapshots
+    #[arg(value_name = "ID", required = true, value_delimiter = ',')]
+    pub ids: Vec<String>,
 }
 
 #[derive(Args)]

@@ -6,10 +6,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::guests;
-use super::session::{Answer, Session, explain};
+use super::session::{Answer, Session, explain, read_stack};
 use crate::aws::{Aws, KeyStanding};
 use crate::doctor::{Exam, Finding, Severity};
-use crate::model::{Details, Facts, Fault, InstanceId, Outcome, Question, Result, ScalingGroup, Survey};
+use crate::model::tags::Tags;
+use crate::model::{Details, Facts, Fault, InstanceId, Outcome, Question, Result, ScalingGroup, Survey, list};
 use crate::ops::delivery::Output;
 use crate::ops::{Stack, observe, survey};
 use crate::protocol::write_question;
@@ -52,6 +53,9 @@ pub async fn run(session: &Session<'_>, group: Option<&str>) -> Answer<u8> {
         }
     }
     findings.extend(exam.findings(&guests));
+    findings.extend(rival_stacks(session, &survey).await);
+    let is_empty = survey.cloud.volumes.is_empty() && exam.instances().next().is_none() && scaling.is_empty();
+    findings.extend(group.filter(|_| is_empty).map(Finding::empty_group));
     findings.sort_by(|one, other| (one.severity, &one.resource).cmp(&(other.severity, &other.resource)));
     for command in findings.iter_mut().filter_map(|finding| finding.command.as_mut()) {
         *command = session.suggest(command);
@@ -65,6 +69,25 @@ pub async fn run(session: &Session<'_>, group: Option<&str>) -> Answer<u8> {
     };
     session.show(&diagnosis, |diagnosis| in_words(session, diagnosis));
     Ok(if diagnosis.count(Severity::Problem) > 0 { Outcome::Refused.exit_code() } else { 0 })
+}
+
+/// The other stacks that serve any of the groups which were examined.
+async fn rival_stacks(session: &Session<'_>, survey: &Survey) -> Vec<Finding> {
+    let ours = &session.common.stack;
+    let stacks = match session.aws.all_stack_values().await {
+        Ok(stacks) => stacks,
+        Err(error) => return vec![Finding::unchecked(ours, "overlap with other stacks", &explain(&error))],
+    };
+    let machine = session.stack().await.map(|stack| stack.machine.clone()).unwrap_or_default();
+    let rival = |(name, values): &(String, BTreeMap<String, String>)| {
+        // The stack may have been named by its ARN.
+        let theirs = read_stack(name, values).ok().filter(|theirs| theirs.machine != machine)?;
+        let tags = survey.cloud.volumes.values().map(|volume| &volume.tags);
+        let shared: BTreeSet<&str> = tags.filter(|tags| theirs.serves(tags)).filter_map(Tags::group).collect();
+        let groups = list(shared.iter().map(|group| format!("the group {group:?}")));
+        (!shared.is_empty()).then(|| Finding::shared_group(name, &groups))
+    };
+    stacks.iter().filter_map(rival).collect()
 }
 
 async fn details(aws: &Aws, stack: &Stack, survey: &Survey, findings: &mut Vec<Finding>) -> Result<Details> {

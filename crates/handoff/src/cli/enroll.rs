@@ -1,18 +1,21 @@
-//! Writes and removes the group tag, with the caller's own credentials: the stack's roles may not.
+//! Writes and removes the tags that enrol, with the caller's own credentials: the stack's roles may not.
 
 use std::collections::BTreeMap;
 
+use super::args::Enrolling;
 use super::follow::Progress;
 use super::session::{Answer, Session};
 use super::{names, submit};
 use crate::aws::Aws;
-use crate::model::tags::{GROUP, Tags};
-use crate::model::{ActionKind, Code, Job, Outcome, Reason, Report, Resource, Result, Step, Unguarding, bad_request};
+use crate::model::tags::{AnySetting, GROUP, SET, STANDBY, Tags};
+use crate::model::{
+    ActionKind, Code, Job, Outcome, Reason, Report, Resource, Result, Step, Unguarding, VolumeRecord, bad_request,
+};
 use crate::plan::checks::not_found;
 
-pub async fn enroll(session: &Session<'_>, group: &str, texts: &[String]) -> Answer<u8> {
-    let ids = names::resources(session.aws, texts).await?;
-    Ok(Progress::new(session).conclude(&add_tags(session.aws, group, &ids).await?))
+pub async fn enroll(session: &Session<'_>, asked: &Enrolling) -> Answer<u8> {
+    let ids = names::resources(session.aws, &asked.ids).await?;
+    Ok(Progress::new(session).conclude(&add_tags(session.aws, asked, &ids).await?))
 }
 
 pub async fn unenroll(session: &Session<'_>, texts: &[String], dry_run: bool) -> Answer<u8> {
@@ -22,11 +25,29 @@ pub async fn unenroll(session: &Session<'_>, texts: &[String], dry_run: bool) ->
     Ok(progress.conclude(&report))
 }
 
-async fn add_tags(aws: &Aws, group: &str, ids: &[Resource]) -> Result<Report> {
-    let group = group.trim();
-    if group.is_empty() || group.chars().count() > 256 || group.chars().any(char::is_control) {
-        return Ok(Report::refusal(vec![bad_request("--group needs a name of 1 to 256 printable characters")]));
+/// Why the flags cannot be carried out on these resources.
+fn misuse(asked: &Enrolling, ids: &[Resource]) -> Option<&'static str> {
+    let is_a_name =
+        |text: &str| (1..=256).contains(&text.trim().chars().count()) && !text.trim().chars().any(char::is_control);
+    let (volumes, instances) = Resource::split(ids);
+    if !is_a_name(&asked.group) {
+        Some("--group needs a name of 1 to 256 printable characters")
+    } else if asked.set.as_deref().is_some_and(|set| !is_a_name(set)) {
+        Some("--set needs a name of 1 to 256 printable characters")
+    } else if asked.set.is_some() && volumes.is_empty() {
+        Some("--set is for volumes, and none is named")
+    } else if asked.standby && instances.is_empty() {
+        Some("--standby is for instances, and none is named")
+    } else {
+        None
     }
+}
+
+async fn add_tags(aws: &Aws, asked: &Enrolling, ids: &[Resource]) -> Result<Report> {
+    if let Some(why) = misuse(asked, ids) {
+        return Ok(Report::refusal(vec![bad_request(why)]));
+    }
+    let (group, set) = (asked.group.trim(), asked.set.as_deref().map(str::trim));
     let (tags, mut reasons) = look_up(aws, ids).await?;
     for (id, theirs) in tags.iter().filter_map(|(id, tags)| Some((id, tags.group().filter(|theirs| *theirs != group)?)))
     {
@@ -38,15 +59,31 @@ async fn add_tags(aws: &Aws, group: &str, ids: &[Resource]) -> Result<Report> {
     if !reasons.is_empty() {
         return Ok(Report::refusal(reasons));
     }
-    let new: Vec<Resource> = tags.into_iter().filter(|(_, tags)| tags.group().is_none()).map(|(id, _)| id).collect();
+    let lacking = |is_due: &dyn Fn(&Resource, &Tags) -> bool| -> Vec<Resource> {
+        tags.iter().filter(|(id, tags)| is_due(id, tags)).map(|(id, _)| id.clone()).collect()
+    };
+    let new = lacking(&|_, tags| tags.group().is_none());
+    let members = lacking(&|id, tags| {
+        matches!(id, Resource::Volume(_)) && set.is_some_and(|set| tags.set() != Some(set.to_lowercase()))
+    });
+    let standbys =
+        lacking(&|id, tags| matches!(id, Resource::Instance(_)) && asked.standby && tags.get(&STANDBY) != Some(true));
+    let set = set.unwrap_or_default();
+    // The group tag comes last, since the stack acts as soon as it is there.
+    let changes = [
+        (&members, SET.key(), set, format!("in the set {set}")),
+        (&standbys, STANDBY.key(), "true", "as a standby".to_owned()),
+        (&new, GROUP.to_owned(), group, format!("in the group {group}")),
+    ];
     let mut report = Report::new(Outcome::Unchanged, Vec::new());
-    if !new.is_empty() {
-        aws.tag(&new, GROUP, group).await?;
+    for (ids, key, value, how) in changes.into_iter().filter(|(ids, ..)| !ids.is_empty()) {
+        aws.tag(ids, &key, value).await?;
         report.outcome = Outcome::Done;
-        report.steps = new
-            .iter()
-            .map(|id| Step::Prepare.action(ActionKind::Enroll, id, format!("enrol {id} in the group {group}")))
-            .collect();
+        report
+            .steps
+            .extend(ids.iter().map(|id| Step::Prepare.action(ActionKind::Enroll, id, format!("enrol {id} {how}"))));
+    }
+    if !new.is_empty() {
         report.warnings = terraform_traps(&new);
     }
     Ok(report)
@@ -72,24 +109,38 @@ async fn remove_tags(
     progress: &mut Progress<'_>,
 ) -> Result<Report> {
     let aws = session.aws;
-    let (tags, reasons) = look_up(aws, ids).await?;
+    let (tags, _) = look_up(aws, ids).await?;
+    // A deleted volume has no tag to remove, but may have left guards. The ledger tells it from a mistyped id.
+    let (mut deleted, mut reasons) = (Vec::new(), Vec::new());
+    for id in ids.iter().filter(|id| !tags.contains_key(id)) {
+        match id {
+            Resource::Volume(volume) if session.record(volume).await? != VolumeRecord::default() => {
+                deleted.push(id.clone())
+            }
+            _ => reasons.push(not_found(id)),
+        }
+    }
     if !reasons.is_empty() {
         return Ok(Report::refusal(reasons));
     }
     let enrolled: Vec<Resource> =
         tags.into_iter().filter(|(_, tags)| tags.group().is_some()).map(|(id, _)| id).collect();
-    if enrolled.is_empty() {
+    if enrolled.is_empty() && deleted.is_empty() {
         return Ok(Report::new(Outcome::Unchanged, Vec::new()));
     }
-    let mut report =
-        submit::submit(session, &Job::Unguard(Unguarding { unguard: enrolled.clone(), dry_run }), progress).await?;
+    let mut report = submit::submit(
+        session,
+        &Job::Unguard(Unguarding { unguard: [enrolled.clone(), deleted].concat(), dry_run }),
+        progress,
+    )
+    .await?;
     if !report.outcome.is_failure() {
         report.steps.extend(
             enrolled
                 .iter()
                 .map(|id| Step::Finish.action(ActionKind::Unenroll, id, format!("remove the group tag from {id}"))),
         );
-        if !dry_run {
+        if !dry_run && !enrolled.is_empty() {
             aws.untag(&enrolled, GROUP).await?;
             report.outcome = Outcome::Done;
         }

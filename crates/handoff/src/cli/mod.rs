@@ -119,7 +119,7 @@ async fn remote(session: &Session<'_>, command: Remote) -> Answer<u8> {
         Remote::History { volume, last } => return history::run(session, &volume, last.into()).await,
         Remote::Doctor { group } => return doctor::run(session, group.as_deref().map(str::trim)).await,
         Remote::Follow { run } => return follow::run(session, &run).await,
-        Remote::Enroll { group, ids } => return enroll::enroll(session, &group, &ids).await,
+        Remote::Enroll(asked) => return enroll::enroll(session, &asked).await,
         Remote::Unenroll { ids, dry_run } => return enroll::unenroll(session, &ids, dry_run).await,
         Remote::SelfTest(_) => unreachable!("the self-test is run apart"),
         Remote::Move(asked) => (jobs::moving(session, &asked).await?, asked.options.going.yes),

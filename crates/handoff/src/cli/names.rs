@@ -8,8 +8,8 @@ use futures::future::try_join_all;
 use super::session::{Answer, Session};
 use crate::aws::Aws;
 use crate::model::typed::OrNone;
-use crate::model::{Code, InstanceId, MoveRequest, Resource, Result, VolumeId, add_new, bad_request, list};
-use crate::ops::succession;
+use crate::model::{Code, InstanceId, Resource, Result, Role, SnapshotId, Volume, VolumeId, bad_request, list};
+use crate::ops::kin;
 
 /// An ambiguous name's message lists this many ids.
 const MAX_LISTED: usize = 5;
@@ -17,23 +17,41 @@ const MAX_LISTED: usize = 5;
 const LONGEST_TAG: usize = 256;
 
 pub async fn volume(session: &Session<'_>, text: &str) -> Answer<VolumeId> {
-    resolve(text, "volume", async |name| without_originals(session, session.aws.volumes_named(name).await?).await).await
+    volume_to_restore(session, text, None).await
+}
+
+/// With a snapshot that the current volume was restored from, a name means the volume before it, so that asking again
+/// changes nothing.
+pub async fn volume_to_restore(session: &Session<'_>, text: &str, snapshot: Option<&SnapshotId>) -> Answer<VolumeId> {
+    resolve(text, "volume", async |name| current(session, session.aws.volumes_named(name).await?, snapshot).await).await
 }
 
 pub async fn volumes(session: &Session<'_>, texts: &[String]) -> Answer<Vec<VolumeId>> {
     try_join_all(texts.iter().map(|text| volume(session, text))).await
 }
 
-/// A copy in another zone has its original's name, and stands for it.
-async fn without_originals(session: &Session<'_>, namesakes: Vec<VolumeId>) -> Result<Vec<VolumeId>> {
+/// Retired volumes and restored backups have the name of the current one.
+async fn current(
+    session: &Session<'_>,
+    namesakes: Vec<VolumeId>,
+    snapshot: Option<&SnapshotId>,
+) -> Result<Vec<VolumeId>> {
     if namesakes.len() < 2 {
         return Ok(namesakes);
     }
-    let mut moves: Vec<MoveRequest> = namesakes.into_iter().map(|id| MoveRequest::new(id, None)).collect();
-    succession::redirect(session.aws, &session.stack().await?.table, &mut moves).await?;
-    let mut current = Vec::new();
-    add_new(&mut current, moves.into_iter().map(|entry| entry.volume));
-    Ok(current)
+    let kin = kin::gather(session.aws, &session.stack().await?.table, namesakes.iter().cloned().collect()).await?;
+    let all = || namesakes.iter().filter_map(|id| kin.volumes.get(id));
+    let is_outranked = |volume: &&Volume| {
+        let is_ahead =
+            |other: &Volume| other.role == Role::Current || (volume.role.is_retired() && other.role.is_stranger());
+        volume.role != Role::Current && all().any(|other| is_ahead(other) && other.tags.group() == volume.tags.group())
+    };
+    let meant: Vec<VolumeId> = all().filter(|volume| !is_outranked(volume)).map(|volume| volume.id.clone()).collect();
+    let was_restored = |volume: &&Volume| {
+        let successor = kin.records.volume(&volume.id).successor;
+        successor.is_some_and(|next| snapshot.is_some() && next.snapshot.as_ref() == snapshot && meant == [next.volume])
+    };
+    Ok(all().find(was_restored).map(|volume| vec![volume.id.clone()]).unwrap_or(meant))
 }
 
 pub async fn instance(aws: &Aws, text: &str) -> Answer<InstanceId> {

@@ -3,9 +3,10 @@
 use super::args::Restoring;
 use super::names;
 use super::session::{Answer, Session};
-use crate::model::{Code, Job, bad_request};
-use crate::ops::succession;
+use crate::model::{Code, Job, MoveRequest, bad_request};
+use crate::ops::kin;
 use crate::plan::checks::not_found;
+use crate::plan::kin::Standing;
 
 pub async fn job(session: &Session<'_>, asked: &Restoring) -> Answer<Job> {
     let aws = session.aws;
@@ -15,14 +16,13 @@ pub async fn job(session: &Session<'_>, asked: &Restoring) -> Answer<Job> {
     };
     let mut moves = Vec::new();
     for pair in &asked.pairs {
-        let mut entry = asked.placing.entry(names::volume(session, &pair.left).await?, to.clone());
-        entry.snapshot = Some(pair.right.parse().map_err(|why: String| bad_request(&why))?);
-        moves.push(entry);
+        let snapshot = pair.right.parse().map_err(|why: String| bad_request(&why))?;
+        let volume = names::volume_to_restore(session, &pair.left, Some(&snapshot)).await?;
+        moves.push(MoveRequest { snapshot: Some(snapshot), ..asked.placing.entry(volume, to.clone()) });
     }
     // The volume that has the place now is the one to ask where that is.
     let mut current = moves.clone();
-    succession::redirect(aws, &session.stack().await?.table, &mut current).await?;
-    let volumes = aws.volumes(&current.iter().map(|entry| entry.volume.clone()).collect()).await?;
+    let volumes = kin::redirect(aws, &session.stack().await?.table, &mut current, Standing::Always).await?.volumes;
     let mut reasons = Vec::new();
     for (entry, current) in moves.iter_mut().zip(&current).filter(|(entry, _)| entry.to.0.is_none()) {
         let id = &current.volume;

@@ -1,6 +1,7 @@
 //! What every command is lent: AWS, the stack, the console and the common options.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::error::Error as _;
 
 use aws_config::profile::ProfileFileCredentialsProvider;
@@ -89,7 +90,11 @@ impl<'a> Session<'a> {
 }
 
 async fn find_stack(aws: &Aws, name: &str) -> Result<Stack> {
-    let values = aws.stack_values(name).await?;
+    read_stack(name, &aws.stack_values(name).await?)
+}
+
+/// From its parameters and outputs. It fails for a stack of another product.
+pub fn read_stack(name: &str, values: &BTreeMap<String, String>) -> Result<Stack> {
     let output = |key: &str| {
         values.get(key).cloned().ok_or_else(|| {
             Error::Setup(format!("The stack {name:?} has no {key} output. Name the right one with --stack."))

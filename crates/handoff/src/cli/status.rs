@@ -9,10 +9,10 @@ use super::session::{Answer, Session};
 use super::{follow, names};
 use crate::model::typed::OrNone;
 use crate::model::{
-    Cloud, Code, Device, Findings, InstanceId, Leases, MountPoint, Outcome, Power, ReleaseKind, Result, RunId, Time,
-    Unit, Volume, VolumeId, VolumeRecord, printable,
+    Cloud, Code, Device, Findings, InstanceId, Leases, MountPoint, Outcome, Power, ReleaseKind, Result, Role, RunId,
+    Time, Unit, Volume, VolumeId, VolumeRecord, list, note_roles, printable, sets_of,
 };
-use crate::ops::ledger;
+use crate::ops::{kin, ledger};
 use crate::plan::checks;
 
 #[derive(Serialize)]
@@ -26,6 +26,8 @@ struct Row {
     name: Option<String>,
     group: String,
     set: Option<String>,
+    members: Vec<VolumeId>,
+    role: &'static str,
     zone: String,
     state: String,
     now: OrNone<InstanceId>,
@@ -70,10 +72,24 @@ pub async fn run(session: &Session<'_>, texts: &[String]) -> Answer<u8> {
     }
     cloud.volumes.retain(|_, volume| stack.serves(&volume.tags));
     let of = Leases::of_volumes(cloud.volumes.keys().cloned());
-    let records = ledger::records(session.aws, &stack.table, &of).await?;
-    let mut volumes: Vec<Row> =
-        cloud.volumes.values().map(|volume| row(volume, records.volume(&volume.id), &cloud)).collect();
-    volumes.sort_by(|one, other| (&one.group, &one.set, &one.name).cmp(&(&other.group, &other.set, &other.name)));
+    let (known, records) = if texts.is_empty() {
+        let records = ledger::records(session.aws, &stack.table, &of).await?;
+        note_roles(&mut cloud.volumes, &records);
+        (std::mem::take(&mut cloud.volumes), records)
+    } else {
+        let kin = kin::gather(session.aws, &stack.table, of.volumes.clone()).await?;
+        (kin.volumes, kin.records)
+    };
+    let mut sets: Vec<Vec<Row>> = Vec::new();
+    for set in sets_of(&known, &records, &[]) {
+        let members: Vec<VolumeId> = set.iter().map(|volume| volume.id.clone()).collect();
+        let shown = set.iter().filter(|volume| of.volumes.contains(&volume.id));
+        sets.push(shown.map(|volume| row(volume, &members, records.volume(&volume.id), &cloud)).collect());
+    }
+    let order = |row: &Row| (row.group.clone(), row.set.clone(), row.name.clone());
+    sets.iter_mut().for_each(|set| set.sort_by_cached_key(order));
+    sets.sort_by_cached_key(|set| set.first().map(order));
+    let volumes = sets.into_iter().flatten().collect();
     session.show(&Status { volumes }, |status| in_words(session, &status.volumes));
     Ok(0)
 }
@@ -97,13 +113,21 @@ async fn look(session: &Session<'_>, texts: &[String]) -> Answer<Cloud> {
     Ok(Cloud { volumes, instances })
 }
 
-fn row(volume: &Volume, record: VolumeRecord, cloud: &Cloud) -> Row {
+fn row(volume: &Volume, members: &[VolumeId], record: VolumeRecord, cloud: &Cloud) -> Row {
     let instance = volume.place().and_then(|id| cloud.instances.get(id));
     Row {
         volume: volume.id.clone(),
         name: volume.tags.0.get("Name").cloned(),
         group: volume.tags.group().unwrap_or_default().to_owned(),
         set: volume.tags.set(),
+        members: members.to_vec(),
+        role: match volume.role {
+            Role::Retired { .. } => "retired",
+            Role::Stranger { .. } => "stranger",
+            Role::Current if record.rescue && volume.attachment.is_some() => "rescue",
+            Role::Current if record.parked => "parked",
+            Role::Current => "current",
+        },
         zone: volume.zone.clone(),
         state: state(volume, &record),
         now: OrNone(volume.place().cloned()),
@@ -129,7 +153,7 @@ fn state(volume: &Volume, record: &VolumeRecord) -> String {
         Some(_) if record.rescue => "rescue".into(),
         Some(at) if record.unmounted && record.host.as_ref() == Some(&at.instance) => "not-mounted".into(),
         Some(at) => at.link.to_string(),
-        None if record.successor.is_some() => "replaced".into(),
+        None if record.successor.as_ref().is_some_and(|successor| !successor.swapped) => "replaced".into(),
         None if record.parked => "parked".into(),
         None => "detached".into(),
     }
@@ -141,6 +165,12 @@ fn in_words(session: &Session<'_>, rows: &[Row]) {
         return console.say("No volume is enrolled. Run: ebs-handoff enroll --group GROUP ID...");
     }
     console.print(&table(rows, console.terminal.width, session.aws.now()));
+    let mut sets: Vec<&Vec<VolumeId>> = rows.iter().map(|row| &row.members).filter(|set| set.len() > 1).collect();
+    sets.dedup();
+    if !sets.is_empty() {
+        console.print("");
+    }
+    sets.into_iter().for_each(|set| console.say(&format!("One set: {}", list(set))));
     for (words, commands) in rows.iter().filter_map(|row| advice(session, row)) {
         console.print("");
         console.say(&words);
@@ -173,7 +203,11 @@ fn table(rows: &[Row], width: Option<u16>, now: Time) -> String {
             row.instance_name.clone().unwrap_or_default(),
             row.mount.clone().unwrap_or_default().to_string(),
             services.join(","),
-            off.map_or_else(|| row.state.clone(), |power| format!("on-{power}")),
+            match (off, row.role, row.state.as_str()) {
+                (Some(power), ..) => format!("on-{power}"),
+                (_, "retired" | "stranger", "attached" | "detached" | "parked") => row.role.to_owned(),
+                _ => row.state.clone(),
+            },
             row.last.as_ref().map_or(String::new(), |last| format!("{} {}", last.outcome, ago(last.at, now))),
         ]));
     }

@@ -4,7 +4,8 @@ use super::args::Swapping;
 use super::names;
 use super::session::{Answer, Session};
 use crate::model::{Code, Job, MoveRequest};
-use crate::ops::succession;
+use crate::ops::kin;
+use crate::plan::kin::Standing;
 
 /// NEW is given OLD's device, by which the run knows which volume it replaces.
 pub async fn job(session: &Session<'_>, asked: &Swapping) -> Answer<Job> {
@@ -13,9 +14,16 @@ pub async fn job(session: &Session<'_>, asked: &Swapping) -> Answer<Job> {
     for text in asked.pairs.iter().flat_map(|pair| [&pair.left, &pair.right]) {
         named.push(MoveRequest::new(names::volume(session, text).await?, None));
     }
-    succession::redirect(aws, &session.stack().await?.table, &mut named).await?;
+    let kin = kin::gather(aws, &session.stack().await?.table, named.iter().map(|entry| entry.volume.clone()).collect())
+        .await?;
+    // An original that someone has attached for a look is meant itself.
+    for pair in named.chunks_mut(2) {
+        if kin.volumes.get(&pair[0].volume).is_none_or(|old| old.attachment.is_none()) {
+            kin.redirect(pair, Standing::Always);
+        }
+    }
     let pairs: Vec<_> = named.chunks(2).map(|pair| [pair[0].volume.clone(), pair[1].volume.clone()]).collect();
-    let volumes = aws.volumes(&pairs.iter().flatten().cloned().collect()).await?;
+    let volumes = kin.volumes;
     let (mut moves, mut reasons) = (Vec::new(), Vec::new());
     for [old, new] in &pairs {
         // With OLD detached and NEW attached, the swap has been done.

@@ -43,6 +43,7 @@ impl<'a> Exam<'a> {
             all.extend(Severity::Problem.each(&instance.id, instance.tags.faults(&instance.id, &ON_INSTANCES)));
             all.extend(unknown_tags(&instance.id, &instance.tags));
         }
+        all.extend(self.sets(&sets, guests));
         all.extend(self.zones());
         all.extend(self.scaling.iter().flat_map(|group| scaling::findings(group, self.survey)));
         all
@@ -98,7 +99,7 @@ impl<'a> Exam<'a> {
         let record = self.survey.records.volume(id);
         if let Some(run) = &record.quarantine {
             all.extend(Severity::Problem.each(id, [lease::quarantined(id, run)]));
-        } else if record.orphan.is_some() && record.lease.is_none() {
+        } else if record.orphan.is_some() && record.lease.is_none() && record.layout.services.is_empty() {
             let message = format!("{id} has lost its instance. Start a standby in {}, or move it.", volume.zone);
             all.push(
                 Severity::Warning.of(id, "orphaned", message).fixed_by(format!("ebs-handoff move {id} --to INSTANCE")),

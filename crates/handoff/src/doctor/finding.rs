@@ -32,6 +32,19 @@ impl Finding {
         Severity::Warning.of(resource, "unchecked", format!("The {what} of {resource} was not checked: {why}"))
     }
 
+    pub fn empty_group(group: &str) -> Self {
+        let message =
+            format!("Nothing that this stack serves is in the group {group:?}. Check its spelling and its case.");
+        Severity::Problem.of(&group, "empty-group", message)
+    }
+
+    pub fn shared_group(stack: &str, groups: &str) -> Self {
+        let message = format!(
+            "The stack {stack} serves {groups} too, and the two would act on the same volumes without knowing of each other. List different groups in their Groups parameters."
+        );
+        Severity::Problem.of(&stack, "shared-group", message)
+    }
+
     pub(super) fn fixed_by(self, command: String) -> Self {
         Self { command: Some(command), ..self }
     }

@@ -63,7 +63,7 @@ impl<'a> Exam<'a> {
         if held.is_empty() {
             // Only a standby gets a volume without anyone choosing it.
             let severity = if standby::is_standby(instance) { Severity::Problem } else { Severity::Warning };
-            return severity.each(id, self.as_target(instance).verdict(guests).err().unwrap_or_default());
+            return severity.each(id, self.as_target(instance).verdict(guests).refusals());
         }
         [fstab(id, facts), holding(id, &held, facts)].concat()
     }

@@ -4,6 +4,7 @@ mod exam;
 mod finding;
 mod guests;
 mod scaling;
+mod sets;
 
 pub use exam::Exam;
 pub use finding::{Finding, Severity};

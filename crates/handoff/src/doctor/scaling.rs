@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::{Finding, Severity};
+use crate::auto::fitness;
 use crate::auto::standby::{bound_to_zones, is_standby, sets};
-use crate::model::tags::{GROUP, PREFIX, STANDBY};
+use crate::model::tags::{GROUP, PREFIX, SCALING_GROUP, STANDBY};
 use crate::model::{Code, HOOK_PREFIX, Instance, ScalingGroup, Survey, Transition, Volume, list, quoted, seconds};
 
 /// Long enough for the sweep to make up for a lost event.
@@ -19,8 +20,39 @@ pub fn findings(group: &ScalingGroup, survey: &Survey) -> Vec<Finding> {
         hooks(group, Transition::Launching),
         hooks(group, Transition::Terminating),
         zones(group, survey, ours),
+        launches(group, survey),
+        crowded(&members, survey),
     ]
     .concat()
+}
+
+fn launches(group: &ScalingGroup, survey: &Survey) -> Vec<Finding> {
+    let is_its = |instance: &&Instance| instance.tags.0.get(SCALING_GROUP) == Some(&group.name);
+    let Some((latest, rejected)) = fitness::latest_launch(survey.cloud.instances.values().filter(is_its), survey)
+    else {
+        return Vec::new();
+    };
+    let message = format!(
+        "The last {} launches of {} have failed, most recently {}. The alert about the first says why. Fix the launch template.",
+        rejected.earlier + 1,
+        group.name,
+        latest.id
+    );
+    vec![Severity::Problem.of(&group.name, "launch-failed", message)]
+}
+
+/// A standby takes one set.
+fn crowded(members: &[&Instance], survey: &Survey) -> Vec<Finding> {
+    let sets = sets(survey);
+    let finding = |member: &&Instance| {
+        let count = sets.iter().filter(|set| set[0].place() == Some(&member.id)).count();
+        let message = format!(
+            "{} has {count} sets, and its replacement would take only one. Give their volumes one {PREFIX}set tag.",
+            member.id
+        );
+        (count > 1).then(|| Severity::Warning.of(&member.id, "several-sets", message))
+    };
+    members.iter().filter_map(finding).collect()
 }
 
 fn tags(group: &ScalingGroup, members: &[&Instance], ours: &str) -> Vec<Finding> {

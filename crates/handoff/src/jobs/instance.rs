@@ -1,20 +1,18 @@
 //! The automatic jobs about an instance's own volumes: adopting them, and evacuating them before it ends. They go by how
 //! things are now, and not by the event that started them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::auto::standby;
 use crate::model::{
     Cloud, Code, Findings, Instance, InstanceId, Limits, Link, MAX_MOVES, MoveRequest, Request, Rung, Survey, Volume,
-    VolumeId, minutes, too_many_moves,
+    Volumes, minutes, too_many_moves,
 };
 use crate::ops::{PassResult, StepContext, Wait, survey};
 use crate::plan::requests;
 use crate::run::patience::DOUBT;
 use crate::run::task::{KeepOnTermination, LookAgain};
-use crate::run::{Direction, Handoff, Plan, Run, Transfer};
-
-type Volumes = BTreeMap<VolumeId, Volume>;
+use crate::run::{Direction, Handoff, Member, Plan, Run, Transfer};
 
 pub async fn adopt(
     cx: &mut StepContext<'_>,
@@ -98,7 +96,7 @@ fn movable<'a>(id: &InstanceId, survey: &'a Survey) -> Vec<&'a Volume> {
     standby::held_by(&survey.cloud.instances[id], survey).filter(is_movable).collect()
 }
 
-/// Sends the volumes to `to`, with the settings in their tags.
+/// Sends the volumes to `to`, with the settings in their tags. With a target, they are one set.
 pub(super) fn set_transfers(
     handoff: &mut Handoff,
     volumes: &[&Volume],
@@ -112,7 +110,9 @@ pub(super) fn set_transfers(
     for volume in volumes.iter().take(MAX_MOVES) {
         let mut request = MoveRequest::new(volume.id.clone(), to.cloned());
         requests::fill_from_tags(&mut request, volume, &mut bad_tags);
-        handoff.transfers.push(Transfer::new(request));
+        let mates = volumes.iter().filter(|mate| to.is_some() && mate.id != volume.id).map(|mate| mate.id.clone());
+        let member = Member { role: volume.role.clone(), set: mates.collect(), ..Member::default() };
+        handoff.transfers.push(Transfer { member, ..Transfer::new(request) });
     }
     let usual = Limits { rung: usual_rung, ..Limits::default() };
     handoff.limits = requests::limits(&Request::default(), volumes, usual, &mut bad_tags);

@@ -1,35 +1,33 @@
 //! The jobs that name their volumes: a request, one from Terraform, and a `target` tag.
 
-use std::collections::BTreeMap;
-
 use crate::model::tags::TARGET;
 use crate::model::typed::OrNone;
-use crate::model::{Code, Findings, InstanceId, Leases, Limits, MoveRequest, Owned, Request, Volume, VolumeId};
-use crate::ops::{PassResult, StepContext, Wait, observe, succession};
+use crate::model::{Code, Findings, InstanceId, Limits, MoveRequest, Owned, Request, VolumeId, Volumes};
+use crate::ops::{PassResult, StepContext, Wait, kin};
+use crate::plan::kin::{Kin, Standing};
+use crate::plan::members::Sets;
 use crate::plan::requests;
 use crate::run::Transfer;
 use crate::run::patience::DOUBT;
 
-type Volumes = BTreeMap<VolumeId, Volume>;
-
 pub async fn plain(cx: &mut StepContext<'_>, mut request: Request, found: &mut Findings) -> PassResult<Volumes> {
-    found.warnings.extend(succession::redirect(cx.aws, &cx.stack.table, &mut request.moves).await?);
-    set_transfers(cx, &request, found).await
+    let kin = gather(cx, &request).await?;
+    found.warnings.extend(kin.redirect(&mut request.moves, Standing::IfClear));
+    Ok(set_transfers(cx, &request, kin, found))
 }
 
 /// Drops the detaches that a later request has overtaken.
 pub async fn owned(cx: &mut StepContext<'_>, owned: Owned, found: &mut Findings) -> PassResult<Volumes> {
     let Owned { owner, succeeds: mut owners, mut request } = owned;
-    found.warnings.extend(succession::redirect(cx.aws, &cx.stack.table, &mut request.moves).await?);
+    let kin = gather(cx, &request).await?;
+    found.warnings.extend(kin.redirect(&mut request.moves, Standing::Always));
     owners.push(owner.clone());
-    let detaches = request.moves.iter().filter(|entry| entry.to.0.is_none());
-    let of = Leases::of_volumes(detaches.map(|entry| entry.volume.clone()));
-    let (volumes, records) = futures::try_join!(cx.aws.volumes(&of.volumes), cx.records(&of))?;
     request.moves.retain(|entry| {
-        entry.to.0.is_some() || requests::may_take_away(entry, &owners, volumes.get(&entry.volume), &records, found)
+        entry.to.0.is_some()
+            || requests::may_take_away(entry, &owners, kin.volumes.get(&entry.volume), &kin.records, found)
     });
     cx.run.handoff.owner = Some(owner);
-    set_transfers(cx, &request, found).await
+    Ok(set_transfers(cx, &request, kin, found))
 }
 
 /// Does as the tag said, unless it has another value by now.
@@ -52,11 +50,18 @@ pub async fn tagged(
     Wait::default().end_pass()
 }
 
-async fn set_transfers(cx: &mut StepContext<'_>, request: &Request, found: &mut Findings) -> PassResult<Volumes> {
-    let mut volumes = observe::with_mates(cx.aws, &cx.stack.table, request).await?;
+async fn gather(cx: &StepContext<'_>, request: &Request) -> PassResult<Kin> {
+    let shown = cx.run.handoff.neighbours.links.iter().map(|link| link.other.clone());
+    Ok(kin::gather(cx.aws, &cx.stack.table, request.volumes().into_iter().chain(shown).collect()).await?)
+}
+
+fn set_transfers(cx: &mut StepContext<'_>, request: &Request, kin: Kin, found: &mut Findings) -> Volumes {
     let handoff = &mut cx.run.handoff;
-    handoff.transfers = requests::moves(request, &volumes, found).into_iter().map(Transfer::new).collect();
+    let sets = Sets::new(&kin, &handoff.neighbours.links);
+    let transfer = |entry: MoveRequest| Transfer { member: sets.member(&entry.volume), ..Transfer::new(entry) };
+    handoff.transfers = requests::moves(request, &kin.volumes, &sets, found).into_iter().map(transfer).collect();
+    let mut volumes = kin.volumes;
     volumes.retain(|id, _| handoff.transfer(id).is_some());
     handoff.limits = requests::limits(request, &volumes.values().collect::<Vec<_>>(), Limits::default(), found);
-    Ok(volumes)
+    volumes
 }

@@ -21,6 +21,10 @@ pub async fn scope(cx: &mut StepContext<'_>, found: &mut Findings) -> PassResult
         Some(Job::Auto(AutoJob::Evacuate { instance, .. })) => {
             instance::evacuate(cx, &instance, &mut instances, found).await?
         }
+        Some(Job::Auto(AutoJob::Guard { instance })) => {
+            instances.insert(instance::enrolled(cx, &instance).await?.id);
+            Default::default()
+        }
         Some(Job::Auto(AutoJob::Claim { instance, .. })) => claim::claim(cx, &instance, found).await?,
         Some(Job::Unguard(unguarding)) => {
             instances = unguard::guarded(cx, &unguarding.unguard, found).await?;

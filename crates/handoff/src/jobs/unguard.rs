@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Cloud, Code, Findings, InstanceId, Resource};
+use crate::model::{Cloud, Code, Findings, Instance, InstanceId, Resource};
 use crate::ops::{PassResult, StepContext};
 use crate::plan::checks;
 
@@ -20,13 +20,17 @@ pub async fn guarded(
     for id in &instances {
         checks::enrolled(id, cloud.instances.get(id).map(|instance| &instance.tags), "GROUP", found);
     }
-    let groups: BTreeSet<&str> = volumes
-        .iter()
-        .filter_map(|id| checks::enrolled(id, cloud.volumes.get(id).map(|volume| &volume.tags), "GROUP", found))
-        .collect();
+    let enrolled =
+        cloud.volumes.values().filter_map(|volume| checks::enrolled(&volume.id, Some(&volume.tags), "GROUP", found));
+    let mut groups: BTreeSet<Option<&str>> = enrolled.map(Some).collect();
+    // Nothing says which group a deleted volume was in.
+    if cloud.volumes.len() < volumes.len() {
+        groups = [None].into();
+    }
     for group in groups {
-        let members = cx.aws.enrolled_instances(Some(group)).await?;
-        instances.extend(members.into_values().filter(|instance| !instance.is_gone()).map(|instance| instance.id));
+        let members = cx.aws.enrolled_instances(group).await?.into_values();
+        let is_ours = |instance: &Instance| !instance.is_gone() && (group.is_some() || cx.stack.serves(&instance.tags));
+        instances.extend(members.filter(is_ours).map(|instance| instance.id));
     }
     if instances.len() > MAX_INSTANCES {
         let message = format!(

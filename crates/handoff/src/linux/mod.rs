@@ -3,3 +3,4 @@
 pub mod holders;
 pub mod orders;
 pub mod rules;
+pub mod sharing;

@@ -4,12 +4,21 @@ use super::holders;
 use crate::model::{
     Entry, Facts, Guard, GuardChange, Layout, MountPoint, Orders, Origin, Rung, StopUnit, Unit, VolumeId, add_new,
 };
+use crate::protocol::fstab;
 
 /// Takes an fstab line out, or puts a native mount unit aside.
 pub fn remove(orders: &mut Orders, entry: &Entry) {
     match &entry.origin {
         Origin::Fstab(line) => add_new(&mut orders.drop, [line.clone()]),
         Origin::Native(unit) => add_new(&mut orders.shelve, [unit.clone()]),
+    }
+}
+
+/// Like `remove`, for an entry that is not ours to drop: an fstab line stays as a comment.
+pub fn set_aside(orders: &mut Orders, entry: &Entry) {
+    remove(orders, entry);
+    if let Origin::Fstab(line) = &entry.origin {
+        add_new(&mut orders.add, [fstab::set_aside(line)]);
     }
 }
 

@@ -16,6 +16,8 @@ pub enum AutoJob {
     Follow { volume: VolumeId, target: OrNone<InstanceId> },
     /// Learn how an instance uses its volumes.
     Adopt { instance: InstanceId },
+    /// Write the guards that an instance is owed.
+    Guard { instance: InstanceId },
     /// Release a dying instance's volumes.
     Evacuate { instance: InstanceId, hooks: Option<Hooks> },
     /// Give a standby an orphaned set.
@@ -36,6 +38,7 @@ impl AutoJob {
         match self {
             Self::Follow { volume, .. } => format!("follow-{volume}"),
             Self::Adopt { instance } => format!("adopt-{instance}"),
+            Self::Guard { instance } => format!("guard-{instance}"),
             Self::Evacuate { instance, .. } => format!("evacuate-{instance}"),
             Self::Claim { instance, .. } => format!("claim-{instance}"),
         }
@@ -54,6 +57,7 @@ impl std::fmt::Display for AutoJob {
         match self {
             Self::Follow { volume, target } => write!(f, "move {volume} to {target}, as its target tag says"),
             Self::Adopt { instance } => write!(f, "adopt the volumes on {instance}"),
+            Self::Guard { instance } => write!(f, "guard the services on {instance}"),
             Self::Evacuate { instance, .. } => write!(f, "release the volumes of {instance} before it ends"),
             Self::Claim { instance, .. } => write!(f, "give the standby {instance} an orphaned set"),
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::tags::Tags;
 use super::typed::keywords;
-use super::{Device, InstanceId, Rate, SnapshotId, Time, VolumeId};
+use super::{Device, InstanceId, Rate, Role, SnapshotId, Time, VolumeId};
 
 keywords! {
     Power {
@@ -73,8 +73,8 @@ pub struct Volume {
     pub from_snapshot: bool,
     pub key: Option<String>,
     pub tags: Tags,
-    /// From the ledger, where sets are worked out.
-    pub generation: Option<String>,
+    /// `Current` until `note_roles` has compared it with the ledger.
+    pub role: Role,
 }
 
 impl Volume {

@@ -152,6 +152,14 @@ pub struct Entry {
     pub absent: bool,
 }
 
+impl Entry {
+    pub fn names_uuid(&self, uuid: &str) -> bool {
+        let source = self.source.replace('"', "");
+        let named = source.strip_prefix("UUID=").or(source.strip_prefix("/dev/disk/by-uuid/"));
+        named.is_some_and(|named| named.eq_ignore_ascii_case(uuid))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Origin {
     Fstab(Line),
@@ -203,6 +211,8 @@ pub struct PathFact {
     pub entries: u64,
     pub file: bool,
     pub below: Vec<MountPoint>,
+    /// The services that have files open in it, while nothing is mounted on it.
+    pub users: Vec<Unit>,
 }
 
 #[derive(Clone, Debug)]

@@ -28,6 +28,10 @@ impl Layout {
         self.services.iter().map(|service| &service.unit)
     }
 
+    pub fn is_read_only(&self) -> bool {
+        self.mounts.iter().all(|mount| mount.options.has("ro"))
+    }
+
     pub fn is_known(&self) -> bool {
         !self.mounts.iter().any(|mount| matches!(mount.content, Content::Unknown { .. }))
     }
@@ -136,6 +140,12 @@ pub struct Service {
     pub triggers: Vec<Unit>,
     /// It is a container that is stored on the volume, so a target cannot have it beforehand.
     pub travels: bool,
+}
+
+impl Service {
+    pub fn is_periodic(&self) -> bool {
+        self.triggers.iter().any(Unit::is_timer)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -18,9 +18,11 @@ mod reason;
 mod records;
 mod report;
 mod request;
+mod role;
 mod scaling;
 #[cfg(feature = "cli")]
 mod schema;
+mod sets;
 mod survey;
 pub mod tags;
 mod time;
@@ -45,8 +47,10 @@ pub use reason::*;
 pub use records::*;
 pub use report::*;
 pub use request::*;
+pub use role::*;
 pub use scaling::*;
 #[cfg(feature = "cli")]
 pub use schema::*;
+pub use sets::*;
 pub use survey::*;
 pub use time::*;

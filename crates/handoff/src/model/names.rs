@@ -77,6 +77,10 @@ impl Unit {
         self.0.starts_with("docker:") || self.0.starts_with("podman:")
     }
 
+    pub fn is_timer(&self) -> bool {
+        self.0.ends_with(".timer")
+    }
+
     pub fn is_service(&self) -> bool {
         self.is_container() || self.0.ends_with(".service")
     }
@@ -123,6 +127,7 @@ impl TryFrom<Typed> for Services {
 
     fn try_from(typed: Typed) -> Result<Self, String> {
         match typed {
+            Typed::List(names) if names.is_empty() => Ok(Self::default()),
             Typed::List(names) => names.join(" ").parse(),
             Typed::Text(text) => text.parse(),
         }
@@ -135,6 +140,10 @@ impl FromStr for Services {
     fn from_str(text: &str) -> Result<Self, String> {
         const MOST: usize = 32;
         let mut units = Vec::new();
+        // An unset variable must not leave a service behind.
+        if words(text).next().is_none() {
+            return Err(format!("{text:?} names no service: name one, or write \"none\""));
+        }
         if !text.trim().eq_ignore_ascii_case("none") {
             for word in words(text) {
                 add_new(&mut units, [word.parse::<Unit>()?]);

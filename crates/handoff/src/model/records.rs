@@ -1,8 +1,11 @@
 //! What the ledger keeps about volumes and instances between runs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use super::{Device, Instance, InstanceId, Layout, Outcome, ReleaseKind, RunId, SnapshotId, Time, VolumeId};
+use super::{
+    Device, Instance, InstanceId, LONGEST_PAUSE, Layout, Outcome, ReleaseKind, RunId, SnapshotId, Time, VolumeId,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct VolumeRecord {
@@ -28,13 +31,21 @@ pub struct VolumeRecord {
     pub orphan: Option<Orphan>,
     /// It was detached on purpose, so no standby takes it.
     pub parked: bool,
-    /// The standbys that have failed to take it, since it was last in service.
+    /// The standbys that have failed to take it since it was last in service, once for each try.
     pub failed_on: Vec<InstanceId>,
     /// The token of the latest owned request that placed it.
     pub owner: Option<String>,
     pub successor: Option<Successor>,
     /// `None` for a current volume. Volumes that were replaced together share a value.
     pub generation: Option<String>,
+    /// It has been in service as a current volume. Until then one from a snapshot is a stranger.
+    pub trusted: bool,
+    /// The volumes with which it shares a service or a layer.
+    pub mates: Vec<VolumeId>,
+    /// A value of its `set` tag that does not count, because it came with a copy of another set's tags.
+    pub copied_set: Option<String>,
+    /// When a run last saw how it is used.
+    pub looked: Option<Looked>,
     /// Its latest runs, oldest first.
     pub runs: Vec<RunId>,
     /// How the last of them ended, so that `status` need not read a run for each volume.
@@ -55,6 +66,31 @@ pub struct Dying {
 pub struct Orphan {
     pub since: Time,
     pub release: ReleaseKind,
+    /// That instance, which gets the volume back if it runs again.
+    pub from: Option<InstanceId>,
+}
+
+/// What has long been the same is looked at less and less often.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Looked {
+    pub at: Time,
+    /// When a look last found something new.
+    pub changed: Time,
+}
+
+impl Looked {
+    pub fn again(earlier: Option<Self>, has_changed: bool, now: Time) -> Self {
+        Self { at: now, changed: earlier.filter(|_| !has_changed).map_or(now, |earlier| earlier.changed) }
+    }
+
+    /// So that the next look is due.
+    pub fn outdated(self, now: Time) -> Self {
+        Self { at: Time(now.0 - LONGEST_PAUSE.as_millis() as u64), ..self }
+    }
+
+    pub fn is_due(self, soonest: Duration, now: Time) -> bool {
+        now >= self.at + self.at.since(self.changed).clamp(soonest, LONGEST_PAUSE)
+    }
 }
 
 /// Where a volume was last seen, or last sent. EC2's reads are doubted for a while if they say otherwise.
@@ -68,8 +104,17 @@ pub struct Sighting {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Successor {
     pub volume: VolumeId,
-    /// What it was restored from. With none, it is a copy, and stands for the other in every request.
+    /// What it was restored from.
     pub snapshot: Option<SnapshotId>,
+    /// It was not made for the other: it came by a swap, or is the original of a copy that was given up.
+    pub swapped: bool,
+}
+
+impl Successor {
+    /// A copy in another zone has all of the other's data, so a request for that one can mean it.
+    pub fn is_copy(&self) -> bool {
+        self.snapshot.is_none() && !self.swapped
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,6 +133,32 @@ pub struct InstanceRecord {
     pub admitted: Option<Time>,
     /// How often it has come back from a warm pool without being started anew.
     pub lives: u32,
+    pub owed: Vec<OwedGuards>,
+    pub fitness: Option<Fitness>,
+    pub rejected: Option<Rejected>,
+}
+
+/// Guards that are to be written when the instance's guest next answers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwedGuards {
+    pub volume: VolumeId,
+    pub layout: Layout,
+}
+
+/// What the latest check of a standby found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fitness {
+    /// For each kind of set in its group: whether it could serve that.
+    pub kinds: BTreeMap<String, bool>,
+    pub looked: Looked,
+}
+
+/// It failed at its launch hook.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rejected {
+    pub at: Time,
+    /// How many launches of its Auto Scaling group had failed in a row before it.
+    pub earlier: u32,
 }
 
 /// We stopped an instance, took volumes from it, and could not know that it boots without them.

@@ -187,7 +187,7 @@ impl Job {
         if fields.contains_key("unguard") {
             return read(input).map(Self::Unguard);
         }
-        if ["follow", "adopt", "evacuate", "claim"].iter().any(|kind| fields.contains_key(*kind)) {
+        if ["follow", "adopt", "guard", "evacuate", "claim"].iter().any(|kind| fields.contains_key(*kind)) {
             return read(input).map(Self::Auto);
         }
         let moves = fields.get("moves").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
@@ -219,6 +219,11 @@ impl Job {
             Self::Unguard(unguarding) => unguarding.dry_run,
             Self::Auto(_) => false,
         }
+    }
+
+    /// A person or a tag chose its volumes, and may have left out some that their services need.
+    pub fn names_volumes(&self) -> bool {
+        matches!(self, Self::Handoff(_) | Self::Owned(_) | Self::Auto(AutoJob::Follow { .. }))
     }
 
     /// Nobody is waiting for its report.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Cloud, InstanceId, Records, Resource, Stored, Time, VolumeId};
+use super::{Cloud, InstanceId, LONGEST_PAUSE, Records, Resource, Stored, Time, VolumeId};
 
-/// Nothing automatic is tried more often.
-pub const MAX_TRIES: usize = 3;
+/// After this many tries, each pause is twice as long as the one before.
+const QUICK_TRIES: usize = 3;
 
 /// An instance's place in its Auto Scaling group.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +56,8 @@ pub struct Watch {
     /// The orphaning that a person has been told of.
     pub told: Option<Time>,
     pub tries: Tries,
+    /// The tries to write the guards that it is owed.
+    pub guarding: Tries,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -71,7 +73,8 @@ impl Tries {
         if self.purpose != purpose {
             *self = Self { purpose, count: 0, last: Time(0) };
         }
-        if self.count >= MAX_TRIES || now.since(self.last) < spacing {
+        let doublings = (self.count + 1).saturating_sub(QUICK_TRIES).min(16);
+        if now.since(self.last) < (spacing * (1 << doublings)).min(LONGEST_PAUSE) {
             return None;
         }
         (self.count, self.last) = (self.count + 1, now);

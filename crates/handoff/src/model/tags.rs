@@ -9,8 +9,12 @@ use super::{Code, Format, InstanceId, MountPoint, Rate, Reason, Result, Rung, Se
 
 pub const PREFIX: &str = "ebs-handoff:";
 pub const GROUP: &str = "ebs-handoff:group";
+/// Auto Scaling gives it to its instances.
+pub const SCALING_GROUP: &str = "aws:autoscaling:groupName";
 /// Marks a snapshot or a volume that a run has made, and may still delete.
 pub const TEMPORARY: &str = "ebs-handoff:temporary";
+/// On a volume that a run has made: the ids of those whose place it has, newest first.
+pub const REPLACES: &str = "ebs-handoff:replaces";
 
 pub const SET: Setting<String> = Setting { name: "set", parse: |text| Ok(text.to_lowercase()) };
 pub const TARGET: Setting<OrNone<InstanceId>> = Setting::named("target");
@@ -41,7 +45,7 @@ pub const ON_INSTANCES: [&dyn AnySetting; 1] = [&STANDBY];
 /// What follows the prefix, for each of our tags.
 pub fn names() -> Vec<&'static str> {
     let settings = ON_VOLUMES.iter().chain(&ON_INSTANCES).map(|setting| setting.name());
-    ["group"].into_iter().chain(settings).chain(["temporary"]).collect()
+    ["group"].into_iter().chain(settings).chain(["temporary", "replaces"]).collect()
 }
 
 /// Whether a key is `ebs-handoff:NAME`, in any case, and with `_` for `-`.

@@ -36,6 +36,9 @@ pub const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
+/// Whatever is tried or looked at ever more slowly still is this often.
+pub const LONGEST_PAUSE: Duration = minutes(6 * 60);
+
 pub const fn minutes(count: u64) -> Duration {
     seconds(60 * count)
 }

@@ -7,14 +7,15 @@ pub mod delivery;
 pub mod execution;
 pub mod guest;
 pub mod inspect;
+pub mod kin;
 pub mod lease;
 pub mod ledger;
 pub mod lifecycle;
+pub mod neighbours;
 pub mod observe;
 mod pass;
 pub mod power;
 mod step_context;
-pub mod succession;
 pub mod survey;
 
 pub use context::{Context, Stack};

@@ -4,35 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 
-use super::{StepContext, ledger};
+use super::StepContext;
 use crate::aws::Aws;
-use crate::model::{
-    Cloud, Details, Instance, InstanceType, Leases, Request, Result, Rung, Snapshot, SnapshotId, Volume, VolumeId,
-};
+use crate::model::{Cloud, Details, Instance, InstanceType, Result, Rung, Snapshot, SnapshotId, Volume, VolumeId};
 use crate::plan::replacements;
 use crate::run::Transfer;
 use crate::run::patience::DOUBT;
-use crate::run::succession::note_generations;
 
 pub async fn cloud(cx: &StepContext<'_>) -> Result<Cloud> {
     let (volumes, instances) = (cx.run.handoff.volumes(), cx.run.handoff.instances());
     let (volumes, instances) = futures::try_join!(cx.aws.volumes(&volumes), cx.aws.instances(&instances))?;
     Ok(Cloud { volumes, instances })
-}
-
-/// The volumes that a request names and, if any is in a set, the rest of its group.
-pub async fn with_mates(aws: &Aws, table: &str, request: &Request) -> Result<BTreeMap<VolumeId, Volume>> {
-    let mut volumes = aws.volumes(&request.volumes()).await?;
-    let in_sets = volumes.values().filter(|volume| volume.tags.set().is_some());
-    let groups: BTreeSet<String> = in_sets.filter_map(|volume| volume.tags.group().map(str::to_owned)).collect();
-    for group in &groups {
-        volumes.extend(aws.enrolled_volumes(Some(group)).await?);
-    }
-    let named: BTreeSet<_> = request.moves.iter().filter_map(|entry| volumes.get(&entry.volume)?.tags.set()).collect();
-    let mates = volumes.values().filter(|volume| volume.tags.set().is_some_and(|set| named.contains(&set)));
-    let mates = Leases::of_volumes(mates.map(|volume| volume.id.clone()));
-    note_generations(&mut volumes, &ledger::records(aws, table, &mates).await?);
-    Ok(volumes)
 }
 
 /// Asked for once in an invocation.

@@ -1,12 +1,12 @@
 //! The orders by which a target puts volumes into service, and the checks that they can be carried out.
 
 use super::View;
-use super::requests::same_set;
 use crate::linux::orders;
 use crate::linux::rules::{controls_host, is_shared};
+use crate::model::tags::STANDBY;
 use crate::model::{
     Account, Code, Content, Entry, Facts, Filesystem, Findings, Guard, GuardChange, InstanceId, Layout, Mount,
-    Mounting, Orders, Origin, Service, Unit, VolumeId, add_new, list,
+    MountPoint, Mounting, Orders, Origin, Service, Unit, VolumeId, add_new, list,
 };
 use crate::protocol::fstab;
 use crate::run::Transfer;
@@ -124,29 +124,48 @@ impl<'a> Target<'a> {
         let format = transfer.format.iter().filter(|format| layout.filesystems().any(|fs| fs.uuid == format.uuid));
         self.orders.format.extend(format.cloned());
         self.orders.guards.extend(orders::guards(transfer.volume(), &layout, facts));
-        self.retire_guards(&layout);
+        self.retire_guards(transfer, &layout);
         for service in &layout.services {
             self.serve(volume, service, work);
         }
     }
 
     /// Removes the guards that would keep the layout's services from starting: those for a volume that this one
-    /// replaces, and on a standby those for the other sets that it might have got.
-    fn retire_guards(&mut self, layout: &Layout) {
-        let handoff = self.view.handoff;
+    /// replaces, and those for other sets, where the set is known to be all that the service needs.
+    fn retire_guards(&mut self, transfer: &Transfer, layout: &Layout) {
+        let (handoff, facts, instance) = (self.view.handoff, self.facts, self.instance);
         let outgoing = handoff.transfers.iter().filter(|other| self.leaving.contains(other.volume()));
         // The release will have written these.
         let fresh: Vec<Guard> = outgoing
-            .flat_map(|other| orders::guards(other.volume(), &other.source_layout, self.facts))
+            .flat_map(|other| orders::guards(other.volume(), &other.source_layout, facts))
             .map(|change| change.guard)
             .collect();
-        for guard in
-            fresh.iter().chain(&self.facts.guards).filter(|guard| layout.units().any(|unit| *unit == guard.unit))
-        {
-            let arrives = handoff.bound_for(self.instance).any(|other| *other.volume() == guard.volume);
-            let covered = guard.paths.iter().all(|path| layout.mounts.iter().any(|mount| mount.path == *path));
-            if !arrives && (covered || handoff.claims()) {
+        let arriving: Vec<Layout> = handoff.bound_for(instance).map(|other| localized(&other.goal, facts)).collect();
+        let is_covered =
+            |path: &MountPoint| arriving.iter().flat_map(|layout| &layout.mounts).any(|mount| mount.path == *path);
+        let seen = self.view.cloud.instances.get(instance);
+        let is_standby = seen.is_some_and(|seen| seen.tags.get(&STANDBY) == Some(true));
+        let mut beside = handoff.bound_for(instance).filter(|other| transfer.member.set.contains(other.volume()));
+        let is_whole = handoff.claims()
+            || handoff.is_fixed()
+            || transfer.member.was_serving
+            || (is_standby && self.view.records.volume(transfer.volume()).trusted)
+            || beside.any(|other| other.member.was_serving);
+        for guard in fresh.iter().chain(&facts.guards).filter(|guard| layout.units().any(|unit| *unit == guard.unit)) {
+            let Guard { unit, volume, paths } = guard;
+            let is_here = seen.is_some_and(|seen| seen.attachment(volume).is_some()) && !self.leaving.contains(volume);
+            let is_covered = paths.iter().all(is_covered);
+            if handoff.bound_for(instance).any(|other| other.volume() == volume) || (is_here && !is_covered) {
+                continue;
+            }
+            if is_covered || is_whole || self.leaving.contains(volume) {
                 add_new(&mut self.orders.guards, [GuardChange::removing(guard)]);
+            } else {
+                let message = format!(
+                    "On {instance}, {unit} is guarded for {volume} at {}, and could not start without it. Move a volume there too. If it no longer needs one, run: ebs-handoff unenroll {volume}",
+                    list(paths)
+                );
+                self.found.refuse(Code::StaleGuard, message);
             }
         }
     }
@@ -221,6 +240,7 @@ impl<'a> Target<'a> {
         }
         if transfer.request.read_only {
             mount.options = mount.options.without(&["rw", "x-systemd.automount"]).with("ro");
+            self.keep_read_only(transfer, &mount);
         } else {
             let line = fstab::line(&mount, link.as_deref());
             if !self.make_room(transfer, &mount, Some(&line.escaped), stays) {
@@ -228,6 +248,24 @@ impl<'a> Target<'a> {
             }
         }
         Some(mount)
+    }
+
+    /// An entry from an earlier stay would mount it for writing at the next boot.
+    fn keep_read_only(&mut self, transfer: &Transfer, mount: &Mount) {
+        let (facts, volume) = (self.facts, transfer.volume());
+        let mounts_it = |entry: &&Entry| {
+            let names_it = mount.filesystem().is_some_and(|fs| entry.names_uuid(&fs.uuid));
+            facts.lies_on(&entry.fs, std::slice::from_ref(volume))
+                || (entry.absent && (names_it || entry.path == mount.path))
+        };
+        for entry in facts.entries.iter().filter(mounts_it).filter(|entry| !facts.lies_on(&entry.fs, self.leaving)) {
+            orders::set_aside(&mut self.orders, entry);
+            let message = format!(
+                "On {}, the entry for {} is set aside, so that no boot mounts {volume} for writing.",
+                self.instance, entry.path
+            );
+            self.found.warn(Code::FstabReplaced, message);
+        }
     }
 
     /// Whether a volume with a lower id comes to the same mount point. That is a conflict, unless the two carry one
@@ -239,11 +277,10 @@ impl<'a> Target<'a> {
             Some((other, theirs.find(|theirs| theirs.path == mount.path)?))
         };
         let Some((other, theirs)) = earlier.find_map(same_path) else { return false };
-        let volume = |transfer: &Transfer| self.view.cloud.volumes.get(transfer.volume());
         let share_it = if transfer.goal.is_known() && other.goal.is_known() {
             theirs.content == mount.content
         } else {
-            volume(transfer).zip(volume(other)).is_some_and(|(one, other)| same_set(one, other))
+            transfer.member.set.contains(other.volume())
         };
         if !share_it {
             let message = format!(
@@ -264,7 +301,7 @@ impl<'a> Target<'a> {
         let goal = localized(&transfer.goal, facts);
         let names_it = |entry: &Entry| match &mount.content {
             Content::Filesystem(fs) => {
-                names_uuid(entry, &fs.uuid) && entry.absent && goal.mounts.iter().all(|any| any.path != entry.path)
+                entry.names_uuid(&fs.uuid) && entry.absent && goal.mounts.iter().all(|any| any.path != entry.path)
             }
             _ => false,
         };
@@ -282,10 +319,7 @@ impl<'a> Target<'a> {
             if same_line || (stays && facts.lies_on(&entry.fs, std::slice::from_ref(volume))) {
                 served = true;
             } else if entry.absent || same_bind {
-                orders::remove(&mut self.orders, entry);
-                if let Origin::Fstab(line) = &entry.origin {
-                    add_new(&mut self.orders.add, [fstab::set_aside(line)]);
-                }
+                orders::set_aside(&mut self.orders, entry);
                 self.found.warn(Code::FstabReplaced, format!("On {instance}, {text} is set aside for {volume}."));
             } else {
                 let message = format!(
@@ -312,7 +346,7 @@ impl<'a> Target<'a> {
         let duplicate_uuids: Vec<_> =
             facts.duplicate_uuids.iter().filter(|duplicate| duplicate.uuid == ours.uuid).collect();
         let relied_on =
-            facts.entries.iter().any(|entry| names_uuid(entry, &ours.uuid) && !facts.lies_on(&entry.fs, self.leaving));
+            facts.entries.iter().any(|entry| entry.names_uuid(&ours.uuid) && !facts.lies_on(&entry.fs, self.leaving));
         let xen = self
             .view
             .cloud
@@ -408,12 +442,4 @@ impl<'a> Target<'a> {
         }
         true
     }
-}
-
-fn names_uuid(entry: &Entry, uuid: &str) -> bool {
-    let source = entry.source.replace('"', "");
-    source
-        .strip_prefix("UUID=")
-        .or(source.strip_prefix("/dev/disk/by-uuid/"))
-        .is_some_and(|named| named.eq_ignore_ascii_case(uuid))
 }

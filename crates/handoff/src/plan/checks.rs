@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::{View, replacements};
 use crate::model::tags::{CROSS_ZONE, INITIALIZATION_RATE, Tags};
 use crate::model::{
-    Cloud, Code, Findings, Instance, InstanceId, MAX_MOVES, Power, Reason, SnapshotState, Volume, VolumeState,
+    Cloud, Code, Findings, Instance, InstanceId, MAX_MOVES, Power, Reason, SnapshotState, Volume, VolumeState, quoted,
 };
 use crate::run::{Handoff, Transfer};
 
@@ -37,7 +37,10 @@ pub fn enrolled<'a>(id: &impl Display, tags: Option<&'a Tags>, hint: &str, found
         return None;
     };
     if tags.group().is_none() {
-        found.refuse(Code::NotEnrolled, format!("{id} is not enrolled. Run: ebs-handoff enroll --group {hint} {id}"));
+        found.refuse(
+            Code::NotEnrolled,
+            format!("{id} is not enrolled. Run: ebs-handoff enroll --group {} {id}", quoted(hint)),
+        );
     }
     tags.group()
 }
@@ -162,7 +165,10 @@ fn new_volumes(view: View, found: &mut Findings) {
         }
         found.take(volume.tags.read(&volume.id, &INITIALIZATION_RATE));
         if replacements::tags(volume, "").0.len() > MAX_TAGS {
-            let message = format!("{} has {MAX_TAGS} tags, and its new volume needs one more. Remove one.", volume.id);
+            let message = format!(
+                "{} has too many tags: its new volume needs two more, and EC2 allows {MAX_TAGS}. Remove some.",
+                volume.id
+            );
             found.refuse(Code::BadTag, message);
         }
         if let Some(what) = volume.special {

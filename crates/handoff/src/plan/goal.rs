@@ -5,11 +5,13 @@ use sha2::{Digest, Sha256};
 use uuid::Builder;
 
 use super::layout::{NEW_OPTIONS, as_pattern, fill_in, identify, in_use, still_fits};
-use super::{View, swap};
+use super::{View, neighbours, owed_guards, roles, swap, whole};
+use crate::linux::{holders, sharing};
+use crate::model::tags::SERVICES;
 use crate::model::typed::OrNone;
 use crate::model::{
-    Code, Content, Facts, Findings, Formatting, Layout, Mount, MountPoint, Options, Reason, Result, Service, Volume,
-    VolumeId, list, minutes,
+    Code, Content, Facts, Findings, Formatting, Layout, Mount, MountPoint, Options, Reason, Result, Role, Service,
+    Services, Volume, VolumeId, list, minutes,
 };
 use crate::run::{Execution, GuestProgress, Transfer};
 
@@ -35,18 +37,28 @@ pub fn choose(view: View, execution: &Execution, found: &mut Findings) -> Vec<Tr
             }
             _ => Ok(own[index].clone()),
         };
+        let before = base.clone().unwrap_or_default();
         transfer.goal = found.take(base.and_then(|base| shape(transfer, base)));
+        let is_swapped_out = |old: &&Transfer| old.target().is_none() && !old.member.was_on_view && !old.was_rescue;
+        transfer.member.replaces =
+            replaced.as_ref().map(|(old, _)| old).filter(is_swapped_out).map(|old| old.volume().clone());
+        whole::check_mount_point(view, transfer, &before, found);
+        whole::warn(transfer, found);
         if let Some(facts) = source_facts(view, transfer) {
             found.take(identify(transfer, facts, false));
         }
     }
-    for transfer in &moves {
-        whole_set(view, transfer, &moves, found);
+    let all = moves.clone();
+    for transfer in &mut moves {
+        roles::settle(view, transfer, &all, found);
+        transfer.member.shares = whole::shares(view, transfer, &all);
+        whole::check_layers(view, transfer, &all, found);
+        whole::check_members(view, transfer, &all, &own, found);
     }
     moves
 }
 
-/// The moves, with what a look at the attached disks has added to their goals.
+/// The moves, with what a look at the targets has added to their goals.
 pub fn refine(view: View, found: &mut Findings) -> Vec<Transfer> {
     let mut moves = view.handoff.transfers.clone();
     for transfer in &mut moves {
@@ -54,11 +66,36 @@ pub fn refine(view: View, found: &mut Findings) -> Vec<Transfer> {
         if let Some((facts, host)) = place.and_then(|place| view.facts(place).zip(view.handoff.hosts.get(place))) {
             found.take(identify(transfer, facts, host.progress == GuestProgress::LayersOpened));
         }
+        if let Some(facts) = transfer.target().and_then(|target| view.facts(target)) {
+            take_bare_users(transfer, facts, found);
+        }
+        neighbours::check_outside(view, transfer, found);
     }
     for transfer in &moves {
-        whole_set(view, transfer, &moves, found);
+        whole::check_layers(view, transfer, &moves, found);
     }
     moves
+}
+
+/// A service that runs on the target's empty mount point would go on writing there, under the volume.
+fn take_bare_users(transfer: &mut Transfer, facts: &Facts, found: &mut Findings) {
+    for path in transfer.goal.mounts.iter().map(|mount| mount.path.clone()).collect::<Vec<_>>() {
+        for unit in facts.paths.get(&path).into_iter().flat_map(|fact| &fact.users) {
+            let follows = transfer.goal.units().any(|known| facts.real_name(known) == *unit);
+            if follows || !holders::is_stoppable(unit, facts) {
+                continue;
+            }
+            if transfer.request.services.is_none() && !transfer.request.read_only && transfer.member.becomes_current {
+                transfer.goal.services.push(holders::service(unit, facts));
+            } else {
+                let message = format!(
+                    "{unit} has files open in {path} on the target, and goes on using those under {}. Restart it if it should use the volume.",
+                    transfer.volume()
+                );
+                found.warn(Code::HiddenFiles, message);
+            }
+        }
+    }
 }
 
 fn source_facts<'a>(view: View<'a>, transfer: &Transfer) -> Option<&'a Facts> {
@@ -74,21 +111,22 @@ fn start(view: View, asked: &Transfer, execution: &Execution, found: &mut Findin
         source_attachment: attachment,
         as_is: asked.as_is,
         expected: asked.expected.clone(),
+        member: asked.member.clone(),
         ..Transfer::new(asked.request.clone())
     };
     if let Some(facts) = source_facts(view, &transfer) {
-        transfer.source_layout = found.take(in_use(&transfer, facts, &record.layout));
+        transfer.source_layout = found.take(in_use(volume, followers(view, &transfer), facts, &record.layout));
+        note_use(view, &mut transfer, facts, &record.layout);
         // An instance is often replaced because its service has died. The next one must start it all the same.
-        if view.handoff.evacuates() {
+        if view.handoff.evacuates() || transfer.as_is {
             for service in &mut transfer.source_layout.services {
                 service.ran |= record.layout.services.iter().any(|known| known.unit == service.unit && known.ran);
             }
         }
         transfer.held_data = facts.filesystems_on(volume).next().is_some();
     }
-    transfer.was_rescue = record.rescue
-        && !transfer.source_layout.mounts.is_empty()
-        && transfer.source_layout.mounts.iter().all(|mount| mount.options.has("ro"));
+    transfer.was_rescue =
+        record.rescue && !transfer.source_layout.mounts.is_empty() && transfer.source_layout.is_read_only();
     transfer.held_data |= record.held_data || view.cloud.volumes.get(volume).is_some_and(|volume| volume.from_snapshot);
     transfer.unchecked = record.unchecked;
     if transfer.source().is_none() && transfer.target().is_some() {
@@ -107,6 +145,35 @@ fn start(view: View, asked: &Transfer, execution: &Execution, found: &mut Findin
     transfer
 }
 
+/// The services that are named for the source. A request that starts none on the target leaves them all down there.
+fn followers<'a>(view: View, transfer: &'a Transfer) -> Option<&'a Services> {
+    let by_tag = view.cloud.volumes.get(transfer.volume()).and_then(|volume| volume.tags.get(&SERVICES));
+    transfer.request.services.as_ref().filter(|named| !named.0.is_empty() || by_tag.as_ref() == Some(named))
+}
+
+/// Tells a volume that is in service from one that someone is only looking at.
+fn note_use(view: View, transfer: &mut Transfer, facts: &Facts, usual: &Layout) {
+    let volume = transfer.volume().clone();
+    let (layout, member) = (&mut transfer.source_layout, &mut transfer.member);
+    if transfer.as_is {
+        // Nobody is there to check what is learnt. So a tag has the last word, and a job that is just passing is left out.
+        let named = view.cloud.volumes.get(&volume).and_then(|volume| volume.tags.get(&SERVICES));
+        layout.services.retain(|service| match &named {
+            Some(named) => named.0.iter().any(|unit| facts.real_name(unit) == service.unit),
+            None => !sharing::is_periodic(&service.unit, facts) || usual.units().any(|unit| *unit == service.unit),
+        });
+    }
+    let holding = holders::users(facts, std::slice::from_ref(&volume));
+    member.was_serving = layout.units().any(|unit| holding.contains(unit));
+    let is_elsewhere = !layout.mounts.is_empty() && layout.mount_point() != usual.mount_point();
+    let is_not_for_use = !usual.services.is_empty() || (layout.is_read_only() && member.role != Role::Current);
+    member.was_on_view = is_elsewhere && !member.was_serving && is_not_for_use && !view.handoff.accepts();
+    let is_in_service =
+        !layout.mounts.is_empty() && !member.was_on_view && (member.was_serving || !layout.is_read_only());
+    member.lacks_guards =
+        transfer.as_is && is_in_service && !owed_guards::corrections(&volume, layout, facts).is_empty();
+}
+
 /// The same whenever this run asks, so that a repeated format order finds that it has been carried out.
 fn new_uuid(execution: &Execution, volume: &VolumeId) -> String {
     let digest = Sha256::digest(format!("{} {} {volume}", execution.arn, execution.started));
@@ -114,7 +181,7 @@ fn new_uuid(execution: &Execution, volume: &VolumeId) -> String {
 }
 
 fn own_layout(view: View, transfer: &Transfer) -> Layout {
-    let leaves_rescue = transfer.was_rescue && !transfer.request.read_only;
+    let leaves_rescue = (transfer.was_rescue || transfer.member.was_on_view) && !transfer.request.read_only;
     if transfer.as_is || (!transfer.source_layout.mounts.is_empty() && !leaves_rescue) {
         return transfer.source_layout.clone();
     }
@@ -153,7 +220,7 @@ fn shape(transfer: &Transfer, mut layout: Layout) -> Result<Layout, Reason> {
     }
     if let Some(named) = &request.services {
         // The source lists the named services first, under their real names.
-        let in_service = !transfer.was_rescue && !transfer.source_layout.mounts.is_empty();
+        let in_service = transfer.shows_usual_layout();
         let known = if in_service { transfer.source_layout.services.get(..named.0.len()) } else { None };
         let service = |(index, unit)| {
             let remembered = layout.services.iter().find(|service| service.unit == unit);
@@ -192,39 +259,4 @@ fn place(layout: &mut Layout, volume: &VolumeId, path: &MountPoint) -> Result<()
         }
     }
     Ok(())
-}
-
-/// A member of a volume group, an array or a file system is of no use alone.
-fn whole_set(view: View, transfer: &Transfer, moves: &[Transfer], found: &mut Findings) {
-    let volume = transfer.volume();
-    let stays = transfer.source() == transfer.target();
-    let goes_along = |member: &&VolumeId| {
-        let there = |other: &Transfer| other.volume() == *member && other.target() == transfer.target();
-        let waits_there = transfer.target().and_then(|target| view.cloud.instances.get(target)?.attachment(member));
-        moves.iter().any(there) || (waits_there.is_some() && moves.iter().all(|other| other.volume() != *member))
-    };
-    let mut members: Vec<&VolumeId> = transfer.goal.members.iter().collect();
-    if !stays {
-        members.extend(&transfer.source_layout.members);
-    }
-    members.sort();
-    members.dedup();
-    let missing = list(members.into_iter().filter(|member| !goes_along(member)));
-    if !missing.is_empty() {
-        let message = format!(
-            "{volume} shares its data with {missing}. Move them together, or give them all one ebs-handoff:set tag."
-        );
-        found.refuse(Code::IncompleteSet, message);
-    }
-    let strangers = view
-        .cloud
-        .place(volume)
-        .and_then(|place| view.facts(place)?.disks.get(volume))
-        .is_some_and(|disk| disk.strangers && !disk.free);
-    if strangers && !stays {
-        let message = format!(
-            "{volume} shares its data with a disk that is missing or is no EBS volume, so it cannot be moved whole."
-        );
-        found.refuse(Code::IncompleteSet, message);
-    }
 }

@@ -3,7 +3,7 @@
 use crate::linux::holders::{is_stoppable, service, users};
 use crate::model::{
     Code, Content, Entry, Facts, Filesystem, FilesystemFact, Guard, Layout, Mount, MountFact, MountPoint, Options,
-    Reason, Result, Unit, VolumeId, add_new,
+    Reason, Result, Services, Unit, VolumeId, add_new,
 };
 use crate::run::Transfer;
 
@@ -13,8 +13,12 @@ pub const NEW_OPTIONS: &str = "defaults,nosuid,nodev";
 const LIVE_FLAGS: [&str; 7] = ["ro", "nosuid", "nodev", "noexec", "noatime", "nodiratime", "sync"];
 
 /// How the volume is used on its guest. Its services are those that are to stay down there once it has left.
-pub fn in_use(transfer: &Transfer, facts: &Facts, remembered: &Layout) -> Result<Layout, Reason> {
-    let volume = transfer.volume();
+pub fn in_use(
+    volume: &VolumeId,
+    named: Option<&Services>,
+    facts: &Facts,
+    remembered: &Layout,
+) -> Result<Layout, Reason> {
     let mut layout = Layout::default();
     for found in facts.filesystems_on(volume) {
         layout.mounts.extend(mounts(volume, found, facts)?);
@@ -24,8 +28,7 @@ pub fn in_use(transfer: &Transfer, facts: &Facts, remembered: &Layout) -> Result
     if layout.mounts.is_empty() {
         return Ok(layout);
     }
-    let named: Option<Vec<Unit>> =
-        transfer.request.services.as_ref().map(|named| named.0.iter().map(|unit| facts.real_name(unit)).collect());
+    let named: Option<Vec<Unit>> = named.map(|named| named.0.iter().map(|unit| facts.real_name(unit)).collect());
     let mut units = named.clone().unwrap_or_else(|| users(facts, std::slice::from_ref(volume)));
     // A guard from an earlier stay, for other paths, says nothing about this one.
     let current =

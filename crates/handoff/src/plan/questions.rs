@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::View;
+use super::{View, neighbours};
 use crate::model::typed::OrNone;
 use crate::model::{InstanceId, Power, Question};
 use crate::run::{Host, Transfer};
@@ -53,7 +53,10 @@ fn about_disks(view: View, instance: &InstanceId) -> Question {
     let here = view.handoff.transfers.iter().filter(|transfer| view.cloud.place(transfer.volume()) == Some(instance));
     let remembered = |transfer: &Transfer| view.records.volume(transfer.volume()).layout.units().cloned().collect();
     let units = here
-        .flat_map(|transfer| transfer.request.services.clone().map_or_else(|| remembered(transfer), |named| named.0))
+        .flat_map(|transfer| {
+            let named = transfer.request.services.clone().filter(|named| !named.0.is_empty());
+            named.map_or_else(|| remembered(transfer), |named| named.0)
+        })
         .collect();
     Question { disks: view.disks_on(instance), units, ..Question::default() }
 }
@@ -71,6 +74,7 @@ pub fn about_arrivals(view: View, instance: &InstanceId) -> Question {
     for transfer in view.handoff.bound_for(instance) {
         let goal = &transfer.goal;
         question.paths.extend(goal.mounts.iter().map(|mount| mount.path.clone()));
+        question.paths.extend(neighbours::outside(view, transfer).map(|outside| outside.path.clone()));
         for service in goal.services.iter().filter(|service| !service.travels) {
             question.units.extend(service.triggers.iter().chain([&service.unit]).cloned());
         }

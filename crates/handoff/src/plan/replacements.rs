@@ -10,8 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::View;
 use super::layout::as_pattern;
-use super::requests::same_set;
-use crate::model::tags::{AnySetting, INITIALIZATION_RATE, TARGET, TEMPORARY, Tags, is_key_for};
+use crate::model::tags::{AnySetting, INITIALIZATION_RATE, REPLACES, TARGET, TEMPORARY, Tags, is_key_for};
 use crate::model::typed::OrNone;
 use crate::model::{
     Cloud, Code, Content, Details, Findings, Formatting, Layout, Limits, MoveRequest, Power, Rate, Reason, Result,
@@ -19,9 +18,11 @@ use crate::model::{
 };
 use crate::run::replacement::{Fate, Replacement, Stage};
 use crate::run::task::{Acquire, Attach, LookAgain, Replace, Start, TaskType, WarmUp};
-use crate::run::{Execution, Handoff, Plan, Transfer};
+use crate::run::{Execution, Handoff, Member, Plan, Transfer};
 
 const MAX_EARLY_ROUNDS: usize = 8;
+/// So many ids fit the 256 characters of a tag.
+const MAX_ANCESTORS: usize = 11;
 /// A snapshot that is this quick is mostly fixed cost, so another would gain nothing.
 const QUICK: Duration = minutes(1);
 
@@ -34,6 +35,12 @@ pub fn tags(original: &Volume, mark: &str) -> Tags {
     let mut tags = original.tags.clone();
     tags.0.retain(|key, _| !key.starts_with("aws:") && !is_key_for(TARGET.name(), key));
     tags.0.insert(TEMPORARY.to_owned(), mark.to_owned());
+    let mut ancestors = [vec![original.id.clone()], original.ancestors()].concat();
+    // Scripts know the very first id, so that one stays.
+    if ancestors.len() > MAX_ANCESTORS {
+        ancestors.drain(MAX_ANCESTORS - 1..ancestors.len() - 1);
+    }
+    tags.0.insert(REPLACES.to_owned(), ancestors.iter().map(VolumeId::as_str).collect::<Vec<_>>().join(" "));
     tags
 }
 
@@ -61,21 +68,16 @@ fn check_whole_restore(view: View, found: &mut Findings) {
         .iter()
         .filter(|transfer| transfer.target().is_some())
         .partition(|transfer| transfer.request.snapshot.is_some());
-    let volume = |transfer: &Transfer| view.cloud.volumes.get(transfer.volume());
     for transfer in restored {
-        let mates =
-            others.iter().filter(|other| volume(transfer).zip(volume(other)).is_some_and(|(a, b)| same_set(a, b)));
+        let mates = others.iter().filter(|other| transfer.member.set.contains(other.volume()));
         let lacks_snapshot = |id: &&VolumeId| {
             view.handoff.transfers.iter().all(|other| other.volume() != *id || other.request.snapshot.is_none())
         };
         let mut missing: Vec<&VolumeId> = mates.map(|mate| mate.volume()).collect();
         add_new(&mut missing, transfer.source_layout.members.iter().filter(lacks_snapshot));
         if !missing.is_empty() {
-            let message = format!(
-                "{} is one set with {}. Give a snapshot for transfer of them.",
-                transfer.volume(),
-                list(missing)
-            );
+            let message =
+                format!("{} is one set with {}. Give a snapshot for each of them.", transfer.volume(), list(missing));
             found.refuse(Code::IncompleteSet, message);
         }
     }
@@ -182,6 +184,7 @@ pub fn place(handoff: &mut Handoff) {
         replacement.stage = Stage::Placed;
         pairs.extend(replacement.id().map(|id| (replacement.original.clone(), id.clone())));
     }
+    let new_id = |id: &VolumeId| pairs.iter().find(|(old, _)| old == id).map_or(id, |(_, new)| new).clone();
     for (original, id) in &pairs {
         let old = handoff.transfer_mut(original);
         let request = MoveRequest { volume: id.clone(), from: None, snapshot: None, ..old.request.clone() };
@@ -191,6 +194,14 @@ pub fn place(handoff: &mut Handoff) {
             format: old.format.take().map(|format| Formatting { volume: id.clone(), ..format }),
             held_data: old.held_data,
             unchecked: old.unchecked,
+            member: Member {
+                role: old.member.role.clone(),
+                set: old.member.set.iter().map(new_id).collect(),
+                shares: old.member.shares.iter().map(new_id).collect(),
+                replaces: old.member.replaces.take(),
+                becomes_current: std::mem::take(&mut old.member.becomes_current),
+                ..Member::default()
+            },
             ..Transfer::new(request)
         };
         if old.request.snapshot.is_some() {

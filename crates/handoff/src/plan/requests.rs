@@ -1,28 +1,13 @@
 //! Turns a request into moves: whole sets, with the defaults from the volumes' tags.
 
-use std::collections::BTreeMap;
-
+use super::members::Sets;
 use crate::model::tags::{ESCALATE, FORMAT, MOUNT, SERVICES, START_TIMEOUT, STOP_TIMEOUT, Setting};
 use crate::model::{
-    Code, Findings, Limits, MAX_MOVES, MoveRequest, Records, Request, Rung, Span, Volume, VolumeId, add_new,
-    too_many_moves,
+    Code, Findings, Limits, MAX_MOVES, MoveRequest, Records, Request, Rung, Span, Volume, Volumes, too_many_moves,
 };
 
-type Volumes = BTreeMap<VolumeId, Volume>;
-
-/// `volumes` holds those that the request names and that exist, and the other members of their sets.
-pub fn moves(request: &Request, volumes: &Volumes, found: &mut Findings) -> Vec<MoveRequest> {
-    let mut moves = Vec::new();
-    add_new(&mut moves, request.moves.iter().cloned());
-    for named in &request.moves {
-        let Some(volume) = volumes.get(&named.volume) else { continue };
-        for mate in volumes.values().filter(|other| same_set(volume, other)) {
-            if !moves.iter().any(|entry| entry.volume == mate.id) {
-                let entry = MoveRequest::new(mate.id.clone(), named.to.0.clone());
-                moves.push(MoveRequest { from: named.from.clone(), read_only: named.read_only, ..entry });
-            }
-        }
-    }
+pub fn moves(request: &Request, volumes: &Volumes, sets: &Sets, found: &mut Findings) -> Vec<MoveRequest> {
+    let mut moves = sets.expand(&request.moves, found);
     if moves.len() > MAX_MOVES {
         found.refusals.push(too_many_moves(moves.len()));
         return Vec::new();
@@ -30,7 +15,9 @@ pub fn moves(request: &Request, volumes: &Volumes, found: &mut Findings) -> Vec<
     for (index, entry) in moves.iter().enumerate() {
         self_contradictions(entry, found);
         for other in &moves[..index] {
-            contradictions(other, entry, volumes, found);
+            let is_swapped = |entry| sets.partly_swapped_on(entry, &request.moves).is_some();
+            let are_mates = sets.are_mates(&entry.volume, &other.volume) && !is_swapped(entry) && !is_swapped(other);
+            contradictions(other, entry, are_mates, found);
         }
     }
     moves.retain(|entry| applies(entry, volumes, found));
@@ -40,11 +27,6 @@ pub fn moves(request: &Request, volumes: &Volumes, found: &mut Findings) -> Vec<
         }
     }
     moves
-}
-
-pub fn same_set(one: &Volume, other: &Volume) -> bool {
-    let identity = |volume: &Volume| (volume.tags.set(), volume.generation.clone());
-    one.tags.set().is_some() && identity(one) == identity(other) && one.tags.group() == other.tags.group()
 }
 
 fn self_contradictions(entry: &MoveRequest, found: &mut Findings) {
@@ -67,18 +49,14 @@ fn self_contradictions(entry: &MoveRequest, found: &mut Findings) {
     found.refuse(Code::ContradictoryMoves, format!("{volume} is given both {clash}. Drop one of them."));
 }
 
-fn contradictions(one: &MoveRequest, other: &MoveRequest, volumes: &Volumes, found: &mut Findings) {
+fn contradictions(one: &MoveRequest, other: &MoveRequest, mates: bool, found: &mut Findings) {
     let (a, b, to) = (&one.volume, &other.volume, &one.to);
-    let mates = volumes.get(a).zip(volumes.get(b)).is_some_and(|(a, b)| same_set(a, b));
     let together = one.to == other.to && to.0.is_some();
     let point = |entry: &MoveRequest| entry.mount.clone().and_then(|mount| mount.0);
     if a == b {
         found.refuse(Code::ContradictoryMoves, format!("{a} is in two moves that differ. Give it one."));
     } else if mates && one.to != other.to {
-        let message = format!(
-            "{a} and {b} are one set, but go to {to} and {}. Send them to one place, or change a set tag.",
-            other.to
-        );
+        let message = format!("{a} and {b} are one set, but go to {to} and {}. Send them to one place.", other.to);
         found.refuse(Code::ContradictoryMoves, message);
     } else if let (Some(device), Some(theirs)) = (&one.device, &other.device)
         && together

@@ -132,6 +132,7 @@ fn take(facts: &mut Facts, r: &Record) -> Option<()> {
                 entries: r.number("entries"),
                 file: r.flag("file"),
                 below: paths("below"),
+                users: r.list("users").iter().map(|name| Unit::reported(name)).collect(),
             };
             facts.paths.entry(fact.real.clone()).or_insert_with(|| fact.clone());
             facts.paths.insert(path("path"), fact);

@@ -4,8 +4,8 @@ use super::replacement::{Replacement, Stage};
 use super::task::{Acquire, AwaitFree, LookAgain, Release, ReleaseState, Task, TaskType};
 use super::{FailedPart, Handoff, Plan, TaskState};
 use crate::model::{
-    Action, ActionKind, Code, Content, Formatting, InstanceId, Mount, Mounting, Rung, Step, Unit, VolumeId, add_new,
-    list,
+    Action, ActionKind, Code, Content, Formatting, InstanceId, Mount, Mounting, Rung, Step, StopUnit, Unit, VolumeId,
+    add_new, list,
 };
 
 /// All that a plan would do, with what the plans after it are expected to.
@@ -158,13 +158,25 @@ fn releasing(release: &Release) -> Vec<Action> {
 }
 
 fn acquiring(Acquire { instance, orders, .. }: &Acquire, plan: &Plan, handoff: &Handoff) -> Vec<Action> {
-    let mut actions: Vec<Action> = orders.format.iter().map(formatting).collect();
+    let release = plan.get::<Release>(instance);
+    let is_running =
+        |stop: &&StopUnit| stop.revive && release.is_none_or(|release| !release.running.contains(&stop.unit));
+    let stopping = |StopUnit { unit, .. }: &StopUnit| {
+        Step::Resume.action(
+            ActionKind::StopUnit,
+            unit,
+            format!("stop {unit} on {instance}, where it runs without its volume"),
+        )
+    };
+    let mut actions: Vec<Action> = orders.stop.iter().filter(is_running).map(stopping).collect();
+    let stops = actions.len();
+    actions.extend(orders.format.iter().map(formatting));
     for Mounting { mount, .. } in &orders.mount {
         actions.push(mounting(mount, mount.filesystem().map_or(&[], |filesystem| &filesystem.volumes), instance));
     }
     actions.extend(orders.start.iter().map(|unit| starting(unit, instance)));
     let only_opens_layers = !orders.disks.is_empty() && plan.is_pending(&LookAgain::id(instance));
-    if !actions.is_empty() || only_opens_layers {
+    if actions.len() > stops || only_opens_layers {
         return actions;
     }
     let units = || {
@@ -179,9 +191,10 @@ fn acquiring(Acquire { instance, orders, .. }: &Acquire, plan: &Plan, handoff: &
     } else if orders.guards.iter().all(|change| change.guard.paths.is_empty()) && orders.stop.is_empty() {
         format!("remove the guard from {} on {instance}", units())
     } else {
-        format!("guard the services of the standby {instance}")
+        format!("guard the services on {instance}")
     };
-    vec![Step::Resume.action(ActionKind::Configure, instance, words)]
+    actions.push(Step::Resume.action(ActionKind::Configure, instance, words));
+    actions
 }
 
 /// What the next plan is expected to do on an instance. A new volume is called by its original's id.

@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::replacement::Replacement;
-use super::{Commitment, Course, Goal, Host};
+use super::{Commitment, Course, Goal, Host, Member, Neighbours};
 use crate::model::{
-    Attachment, AutoJob, Device, Formatting, InstanceId, Layout, Leases, Limits, Link, MoveRequest, Orders,
-    ReleaseKind, Rung, Sighting, Time, Volume, VolumeId,
+    Attachment, AutoJob, Device, Formatting, HookResult, InstanceId, Layout, Leases, Limits, Link, MoveRequest, Orders,
+    Outcome, ReleaseKind, Rung, Sighting, Time, Volume, VolumeId,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,13 +20,15 @@ pub struct Handoff {
     pub auto_job: Option<AutoJob>,
     pub owner: Option<String>,
     pub standby_check: StandbyCheck,
+    pub neighbours: Neighbours,
+    pub trial: Trial,
     pub outage_from: Option<Time>,
     pub outage_to: Option<Time>,
     /// During `recover --accept`, the handoff that it closes. That one still needs recovery if this one fails.
     pub(super) accepting: Option<Box<Handoff>>,
 }
 
-/// Whether a launching standby has been checked against its group's layouts.
+/// Whether a standby has been checked against its group's layouts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StandbyCheck {
     #[default]
@@ -34,6 +36,19 @@ pub enum StandbyCheck {
     /// It is fit, and its services are being guarded.
     Guarding,
     Passed,
+    /// An earlier run found it unfit. Its hook is held for a while, so that its group launches ever more slowly.
+    Rejected,
+}
+
+/// What a claim knows about its standby.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trial {
+    /// For each kind of set that it was checked against: whether it could serve that.
+    pub kinds: Option<BTreeMap<String, bool>>,
+    /// How many launches of its Auto Scaling group have failed in a row.
+    pub earlier_rejections: u32,
+    /// A person has been told of a failure like the one that this run may have.
+    pub is_old_news: bool,
 }
 
 /// One volume's start and goal.
@@ -61,6 +76,7 @@ pub struct Transfer {
     pub now: Option<Attachment>,
     /// Someone has deleted it during the run.
     pub deleted: bool,
+    pub member: Member,
 }
 
 impl Transfer {
@@ -80,6 +96,7 @@ impl Transfer {
             expected: None,
             now: None,
             deleted: false,
+            member: Member::default(),
         }
     }
 
@@ -97,6 +114,11 @@ impl Transfer {
 
     pub fn place(&self) -> Option<&InstanceId> {
         self.now.as_ref().map(|at| &at.instance)
+    }
+
+    /// Whether its source has it mounted as it is meant to be used, and not for a rescue or a look.
+    pub fn shows_usual_layout(&self) -> bool {
+        !self.source_layout.mounts.is_empty() && !self.was_rescue && !self.member.was_on_view
     }
 
     /// Whether it can stay where it is, if that is `place`. A restore replaces the volume even on its own instance.
@@ -147,8 +169,28 @@ impl Handoff {
         matches!(self.auto_job, Some(AutoJob::Evacuate { .. }))
     }
 
+    /// Whether it is a `recover --accept`.
+    pub fn accepts(&self) -> bool {
+        self.accepting.is_some()
+    }
+
     pub fn claims(&self) -> bool {
         matches!(self.auto_job, Some(AutoJob::Claim { .. }))
+    }
+
+    /// How its lifecycle hooks are completed. With `None` they are left for a later run, which holds them.
+    pub fn hook_result(&self, outcome: Outcome) -> Option<HookResult> {
+        match self.standby_check {
+            StandbyCheck::Rejected => Some(HookResult::Abandon),
+            _ if !self.rejects(outcome) => Some(HookResult::Continue),
+            _ if self.trial.earlier_rejections == 0 => Some(HookResult::Abandon),
+            _ => None,
+        }
+    }
+
+    /// A standby that is stuck may have the volume mounted, and is kept for a person to look at.
+    pub fn rejects(&self, outcome: Outcome) -> bool {
+        self.claims() && matches!(outcome, Outcome::Refused | Outcome::RolledBack)
     }
 
     pub fn is_terminating(&self, instance: &InstanceId) -> bool {

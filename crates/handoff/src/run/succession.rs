@@ -1,64 +1,131 @@
-//! Which of two volumes with one history is the current one.
-//!
-//! A copy has its original's `set` tag. So the ledger gives the volumes that were replaced together a generation, and
-//! a set has members of one generation only.
+//! Records which volumes a finished run has made current, which it has retired, and which are one set from now on.
 
 use std::collections::BTreeMap;
 
-use super::{Run, Transfer};
-use crate::model::tags::TEMPORARY;
-use crate::model::{Outcome, Records, Stored, Successor, Volume, VolumeId};
+use super::{Handoff, Run, Transfer};
+use crate::model::{Outcome, Records, Role, Stored, Successor, VolumeId, VolumeRecord, add_new};
 
-pub fn note_generations(volumes: &mut BTreeMap<VolumeId, Volume>, records: &Records) {
-    for (id, volume) in volumes {
-        let record = records.volume(id);
-        // A new volume is in no set until the run that is creating it has ended.
-        volume.generation = match volume.tags.0.get(TEMPORARY) {
-            Some(mark) if record.runs.is_empty() => Some(mark.clone()),
-            _ => record.generation,
-        };
+/// For each volume that the run has retired, the one that has its place.
+type Heirs = BTreeMap<VolumeId, VolumeId>;
+
+pub fn remember(run: &Run, records: &mut Records) {
+    let mut heirs = new_volumes(run, records);
+    if matches!(run.outcome(), Some(Outcome::Done | Outcome::Unchanged)) && !run.handoff.is_going_back() {
+        heirs.extend(arrivals(run, records));
+    }
+    if run.handoff.is_fixed() {
+        mates(run, &heirs, records);
     }
 }
 
-/// A copy has taken its place, so it must never be in service again.
-pub fn is_superseded(id: &VolumeId, records: &Records) -> bool {
-    records.volume(id).successor.is_some_and(|successor| successor.snapshot.is_none())
+fn change(records: &mut Records, id: &VolumeId, change: impl FnOnce(&mut VolumeRecord)) {
+    if let Some(Stored { value: record, .. }) = records.volumes.get_mut(id) {
+        change(record);
+    }
 }
 
-/// Records which volumes a finished run has made current, and which it has retired.
-pub fn remember(run: &Run, records: &mut Records) {
-    let (handoff, retired) = (&run.handoff, Some(run.id().to_string()));
-    let going_back = handoff.is_going_back();
-    let is_attached = |id: &VolumeId| handoff.transfer(id).is_some_and(|transfer| transfer.now.is_some());
-    let mut changes: Vec<(&VolumeId, Option<String>, Option<Successor>)> = Vec::new();
+fn is_attached(handoff: &Handoff, id: &VolumeId) -> bool {
+    handoff.transfer(id).is_some_and(|transfer| transfer.now.is_some())
+}
+
+fn retire(run: &Run, records: &mut Records, id: &VolumeId, successor: Successor) {
+    change(records, id, |record| {
+        record.parked |= !is_attached(&run.handoff, id);
+        record.generation = Some(run.id().to_string());
+        record.successor = Some(successor);
+    });
+}
+
+fn new_volumes(run: &Run, records: &mut Records) -> Heirs {
+    let (handoff, mut heirs) = (&run.handoff, Heirs::new());
     for replacement in handoff.replacements.iter().filter(|replacement| replacement.is_placed()) {
         let (old, Some(new)) = (&replacement.original, replacement.id()) else { continue };
         let may_be_written = replacement.possible_writers > 0 && !replacement.is_abandoned();
-        if (is_attached(new) || may_be_written) && !is_attached(old) && !going_back {
-            let successor = Successor { volume: new.clone(), snapshot: replacement.restored_from.clone() };
-            changes.push((old, retired.clone(), Some(successor)));
-            changes.push((new, replacement.generation.clone(), None));
+        let original = records.volume(old);
+        let is_stranger = handoff.transfer(old).is_some_and(|transfer| transfer.member.role.is_stranger());
+        if (is_attached(handoff, new) || may_be_written) && !is_attached(handoff, old) && !handoff.is_going_back() {
+            let snapshot = replacement.restored_from.clone();
+            retire(run, records, old, Successor { volume: new.clone(), snapshot, swapped: false });
+            change(records, new, |record| {
+                (record.generation, record.successor) = (None, None);
+                record.trusted |= !is_stranger;
+                record.copied_set = original.copied_set;
+            });
+            heirs.insert(old.clone(), new.clone());
         } else {
-            changes.push((old, replacement.generation.clone(), None));
-            changes.push((new, retired.clone(), None));
+            retire(run, records, new, Successor { volume: old.clone(), snapshot: None, swapped: true });
+            change(records, old, |record| {
+                record.generation.clone_from(&replacement.generation);
+                record.successor.take_if(|successor| successor.volume == *new);
+                record.trusted |= !is_stranger;
+            });
         }
     }
-    // A swap that brings back a retired volume makes it current, and retires the one that it replaces.
-    if run.outcome() == Some(Outcome::Done) && !going_back {
-        let (earlier, current): (Vec<&Transfer>, Vec<&Transfer>) =
-            handoff.transfers.iter().partition(|transfer| records.volume(transfer.volume()).generation.is_some());
-        for (coming, target) in earlier.into_iter().filter_map(|coming| Some((coming, coming.target()?))) {
-            for going in current.iter().filter(|going| going.target().is_none() && going.source() == Some(target)) {
-                changes.push((coming.volume(), None, None));
-                changes.push((going.volume(), retired.clone(), None));
-            }
+    heirs
+}
+
+/// `recover --accept` takes a swap for done if the volumes have changed places.
+fn arrivals(run: &Run, records: &mut Records) -> Heirs {
+    let (handoff, mut heirs) = (&run.handoff, Heirs::new());
+    let asked = handoff.accepting.as_deref().unwrap_or(handoff);
+    for Transfer { request, member, .. } in &asked.transfers {
+        let (id, old) = (&request.volume, member.replaces.as_ref());
+        if !member.becomes_current || !is_attached(handoff, id) || old.is_some_and(|old| is_attached(handoff, old)) {
+            continue;
+        }
+        let copied_set = match (old, &member.role) {
+            (Some(old), _) => records.volume(old).copied_set,
+            (None, Role::Stranger { copied_set }) => copied_set.clone(),
+            (None, _) => records.volume(id).copied_set,
+        };
+        change(records, id, |record| {
+            (record.generation, record.successor) = (None, None);
+            record.trusted = true;
+            record.copied_set = copied_set;
+        });
+        // A volume that was on its own, with no service, has no place that it could be mistaken in.
+        let mattered = |old: &&VolumeId| {
+            let in_a_set = asked.transfer(old).is_some_and(|old| !old.member.set.is_empty());
+            in_a_set || member.role != Role::Current || !records.volume(old).layout.services.is_empty()
+        };
+        if let Some(old) = old.filter(mattered) {
+            retire(run, records, old, Successor { volume: id.clone(), snapshot: None, swapped: true });
+            heirs.insert(old.clone(), id.clone());
         }
     }
-    for (id, generation, successor) in changes {
-        if let Some(Stored { value: record, .. }) = records.volumes.get_mut(id) {
-            record.parked |= generation.is_some() && !is_attached(id);
-            record.generation = generation;
-            record.successor = successor;
+    heirs
+}
+
+/// A member is forgotten only once the service has been seen to run without it.
+fn mates(run: &Run, heirs: &Heirs, records: &mut Records) {
+    let handoff = &run.handoff;
+    let has_arrived = run.outcome() == Some(Outcome::Done) && !handoff.is_going_back();
+    let before = records.clone();
+    let heir_of = |id: &VolumeId| heirs.get(id).unwrap_or(id).clone();
+    for transfer in &handoff.transfers {
+        let (id, member) = (transfer.volume(), &transfer.member);
+        let is_retired = heirs.contains_key(id);
+        let predecessors = heirs.iter().filter(|(_, heir)| *heir == id).map(|(old, _)| old);
+        let mut mates = before.volume(id).mates;
+        add_new(&mut mates, predecessors.flat_map(|old| before.volume(old).mates));
+        let has_started = has_arrived && transfer.goal.services.iter().any(|service| service.ran || service.named);
+        if member.was_serving && transfer.target() == transfer.source() && heirs.is_empty() {
+            mates.clear();
+        } else if member.was_serving || has_started {
+            mates.retain(|mate| handoff.transfer(mate).is_some());
         }
+        if has_arrived || transfer.source().is_some() {
+            let is_there = |mate: &&VolumeId| {
+                has_arrived || handoff.transfer(mate).is_some_and(|mate| mate.source() == transfer.source())
+            };
+            add_new(&mut mates, member.shares.iter().filter(is_there).cloned());
+        }
+        let mut kept = Vec::new();
+        if is_retired {
+            add_new(&mut kept, mates.into_iter().filter(|mate| heirs.contains_key(mate)));
+        } else {
+            add_new(&mut kept, mates.iter().map(heir_of).filter(|mate| mate != id));
+        }
+        change(records, id, |record| record.mates = kept);
     }
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Code, Error, HookResult, Job, Leases, Notice, Outcome, Records, Report, Result, seconds};
+use crate::model::{Code, Error, Job, Leases, Notice, Outcome, Records, Report, Result, seconds};
 use crate::ops::{PassResult, StepContext, ledger, lifecycle};
 use crate::run::{Event, Phase};
 use crate::run::{lease, remember, report};
@@ -40,10 +40,10 @@ fn unless_worth_a_retry(cx: &StepContext<'_>, result: Result<()>) -> Result<Opti
 
 async fn close(cx: &mut StepContext<'_>) -> Result<Report> {
     let outcome = cx.run.outcome().expect("a dead end leaves every run with an outcome");
-    // A standby that is stuck may have the volume mounted, and is kept for a person to look at.
-    let is_unfit = cx.run.handoff.claims() && matches!(outcome, Outcome::Refused | Outcome::RolledBack);
-    let completed =
-        lifecycle::complete_hooks(cx, if is_unfit { HookResult::Abandon } else { HookResult::Continue }).await;
+    let completed = match cx.run.handoff.hook_result(outcome) {
+        Some(result) => lifecycle::complete_hooks(cx, result).await,
+        None => Ok(()),
+    };
     if let Some(error) = unless_worth_a_retry(cx, completed)? {
         cx.run.warn(Code::AwsError, format!("The lifecycle hook was not completed, and will time out: {error}"));
     }
@@ -72,8 +72,8 @@ pub(super) async fn commit_report(cx: &mut StepContext<'_>, report: &Report, mut
 async fn publish(cx: &StepContext<'_>, report: &Report) -> Result<()> {
     let run = &cx.run;
     let published = cx.aws.publish_report(&run.execution.arn, report).await;
-    let nobody_is_waiting = run.job.as_ref().is_some_and(Job::is_automatic);
-    if report.outcome == Outcome::Stuck || (report.outcome.is_failure() && nobody_is_waiting) {
+    let is_news = run.job.as_ref().is_some_and(Job::is_automatic) && !run.handoff.trial.is_old_news;
+    if report.outcome == Outcome::Stuck || (report.outcome.is_failure() && is_news) {
         let purpose = run.handoff.auto_job.as_ref().map_or(String::new(), |job| format!(", which was to {job},"));
         let text = format!("The run {}{purpose} has failed.\n\n{report}\nExecution: {}\n", run.id(), run.execution.arn);
         let notice = Notice { subject: format!("{} is {}", run.id(), report.outcome), text };

@@ -5,12 +5,12 @@
 
 use crate::jobs;
 use crate::model::{
-    Cloud, Code, Details, Findings, Guests, InstanceId, Job, Power, Reason, Records, Resource, Result, Step, Time,
-    add_new,
+    AutoJob, Cloud, Code, Details, Findings, Guests, Instance, InstanceId, Job, Power, Reason, Records, Resource,
+    Result, Step, Time, add_new,
 };
-use crate::ops::{PassResult, StepContext, Wait, admission, inspect, lease, observe};
+use crate::ops::{PassResult, StepContext, Wait, admission, inspect, lease, neighbours, observe};
 use crate::plan::consistency::{self, Unsettled};
-use crate::plan::{self, View, checks, confirmation, goal, questions, replacements, unguard};
+use crate::plan::{self, View, checks, confirmation, goal, owed_guards, questions, replacements, unguard};
 use crate::protocol;
 use crate::run::patience::DOUBT;
 use crate::run::task::{Acquire, Release, TaskKind, Wake, WarmUp};
@@ -116,12 +116,19 @@ async fn observe_guests(cx: &mut StepContext<'_>, seen: &Observed, found: &mut F
     let unfenced = inspect::fence(cx, cloud).await?;
     let mut sources = Guests::new();
     if cx.run.handoff.is_choosing() {
+        if cx.run.job.as_ref().is_some_and(Job::names_volumes) && found.refusals.is_empty() {
+            neighbours::look(cx, cloud, &seen.details, &seen.records).await?;
+        }
         let questions = questions::for_sources(seen.view(&cx.run.handoff, nobody));
         sources = inspect::guests(cx, cloud, questions, &unfenced, found).await?;
         cx.run.handoff.transfers = goal::choose(seen.view(&cx.run.handoff, &sources), &cx.run.execution, found);
     }
     let view = seen.view(&cx.run.handoff, nobody);
-    let questions = if to_unguard(&cx.run).is_some() { questions::for_guards(view) } else { questions::for_plan(view) };
+    let questions = match to_guard(&cx.run, cloud) {
+        Some(instance) => [(instance.id.clone(), owed_guards::question(view, &instance.id))].into(),
+        None if to_unguard(&cx.run).is_some() => questions::for_guards(view),
+        None => questions::for_plan(view),
+    };
     let guests = inspect::guests(cx, cloud, questions, &unfenced, found).await?;
     // A source that has only now answered was left out of the goal, so a plan would not guard or restore its services.
     if sources.iter().any(|(id, first)| first.is_err() && guests.get(id).is_some_and(Result::is_ok)) {
@@ -133,6 +140,15 @@ async fn observe_guests(cx: &mut StepContext<'_>, seen: &Observed, found: &mut F
     Ok(guests)
 }
 
+fn to_guard<'a>(run: &Run, cloud: &'a Cloud) -> Option<&'a Instance> {
+    match &run.job {
+        Some(Job::Auto(AutoJob::Guard { instance })) if run.handoff.is_choosing() => {
+            cloud.instances.get(instance).filter(|instance| instance.power == Power::Running)
+        }
+        _ => None,
+    }
+}
+
 fn to_unguard(run: &Run) -> Option<&[Resource]> {
     match &run.job {
         Some(Job::Unguard(unguarding)) if run.handoff.is_choosing() => Some(&unguarding.unguard),
@@ -142,9 +158,10 @@ fn to_unguard(run: &Run) -> Option<&[Resource]> {
 
 fn plan_or_refuse(run: &mut Run, seen: &Observed, guests: &Guests, mut found: Findings, now: Time) -> PassResult {
     let view = seen.view(&run.handoff, guests);
-    let mut plan = match to_unguard(run) {
-        Some(resources) => unguard::plan(view, resources, &mut found),
-        None => plan::make(view, &mut found),
+    let mut plan = match (to_unguard(run), to_guard(run, &seen.cloud)) {
+        (Some(resources), _) => unguard::plan(view, resources, &mut found),
+        (_, Some(instance)) => owed_guards::plan(view, instance),
+        (None, None) => plan::make(view, &mut found),
     };
     check_size(run, &plan, &mut found);
     let replacements = replacements::plan(view, &run.execution, &mut plan, &mut found);

@@ -17,8 +17,9 @@ use crate::model::{
     bad_request, minutes, seconds,
 };
 use crate::ops::execution::{Ending, Watcher};
-use crate::ops::{Context, ledger, observe, succession};
-use crate::plan::requests::same_set;
+use crate::ops::{Context, kin, ledger};
+use crate::plan::kin::Standing;
+use crate::plan::members::Sets;
 
 /// Lambda ends an invocation at 15 minutes, and its message would not say that the run goes on.
 const PATIENCE: Duration = minutes(14);
@@ -64,7 +65,7 @@ pub async fn handle(context: &Context, invocation: Invocation) -> Result<Report,
         return Err(refusal(bad_request("it must have a list of moves")));
     };
     let as_written = serde_json::to_string(&(&owner, &request)).expect("a request is plain data");
-    succession::redirect(&context.aws, &context.stack.table, &mut request.moves).await?;
+    kin::redirect(&context.aws, &context.stack.table, &mut request.moves, Standing::Always).await?;
     let asked = Owned { owner, succeeds: Vec::new(), request };
     let unchanged = Ok(Report::new(Outcome::Unchanged, Vec::new()));
     let (purpose, owned) = match tf {
@@ -115,10 +116,11 @@ async fn with_leftovers(context: &Context, mut owned: Owned) -> Result<Owned> {
         return Ok(owned);
     }
     // A volume that came along as a member of a set stays as long as its set does.
-    let volumes = observe::with_mates(&context.aws, &context.stack.table, &owned.request).await?;
-    let named: Vec<_> = volumes.values().filter(|volume| names(&owned.request, &volume.id)).collect();
+    let named = owned.request.volumes();
+    let kin = kin::gather(&context.aws, &context.stack.table, named.clone()).await?;
+    let sets = Sets::new(&kin, &[]);
     for (id, record) in leftovers {
-        if !volumes.get(&id).is_some_and(|volume| named.iter().any(|mate| same_set(volume, mate))) {
+        if !named.iter().any(|mate| sets.are_mates(mate, &id)) {
             owned.request.moves.push(take_off(id, &placing));
             owned.succeeds.extend(record.value.owner);
         }

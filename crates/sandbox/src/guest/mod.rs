@@ -60,7 +60,7 @@ pub enum Power {
 pub enum Sighting {
     Started {
         unit: String,
-        volume: String,
+        volumes: Vec<String>,
     },
     Stopped {
         unit: String,
@@ -70,6 +70,11 @@ pub enum Sighting {
     BareStart {
         unit: String,
         volume: String,
+        path: String,
+    },
+    /// A service started with some of its volumes, and none at `path`.
+    PartialStart {
+        unit: String,
         path: String,
     },
     Overwrote {

@@ -12,13 +12,20 @@ pub fn handle(world: &mut World, request: &Request) -> Answer {
     if request.action != "DescribeStacks" {
         return request.unknown();
     }
-    let name = request.params.need("StackName")?;
-    if name != crate::serve::STACK {
-        return refuse("ValidationError", format!("Stack with id {name} does not exist"));
+    let describe = |name: &str, groups: &str| {
+        let machine = MACHINE_ARN.replace(crate::serve::STACK, name);
+        let outputs = [("StateMachineArn", &*machine), ("LedgerTable", "ledger"), ("InspectDocumentName", INSPECT)];
+        json!({
+            "StackName": name, "StackStatus": "CREATE_COMPLETE", "CreationTime": iso(world.now),
+            "Parameters": [{"ParameterKey": "Groups", "ParameterValue": groups}],
+            "Outputs": outputs.map(|(key, value)| json!({"OutputKey": key, "OutputValue": value})),
+        })
+    };
+    let mut stacks = vec![describe(crate::serve::STACK, "")];
+    match request.params.text("StackName") {
+        None => stacks.extend(world.other_stacks.iter().map(|(name, groups)| describe(name, groups))),
+        Some(crate::serve::STACK) => {}
+        Some(name) => return refuse("ValidationError", format!("Stack with id {name} does not exist")),
     }
-    let outputs = [("StateMachineArn", MACHINE_ARN), ("LedgerTable", "ledger"), ("InspectDocumentName", INSPECT)];
-    Ok(json!({"Stacks": [{
-        "StackName": name, "StackStatus": "CREATE_COMPLETE", "CreationTime": iso(world.now),
-        "Outputs": outputs.map(|(key, value)| json!({"OutputKey": key, "OutputValue": value})),
-    }]}))
+    Ok(json!({"Stacks": stacks}))
 }

@@ -1,5 +1,8 @@
 //! What a test does to a running world. None of it is logged as a call, and a mistake in the story panics.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::World;
@@ -9,6 +12,8 @@ use super::fleet::Fleet;
 use super::keys::Key;
 use super::power::StopOptions;
 use super::rates::Rates;
+use super::volumes::VolumeSpec;
+use crate::guest::model::Model;
 
 impl Fleet {
     pub fn tag(&self, id: &str, key: &str, value: &str) {
@@ -72,6 +77,24 @@ impl Fleet {
             let group = world.group(group).expect("the group exists");
             (group.desired, group.max) = (desired, group.max.max(desired));
         });
+    }
+
+    /// A new version of a group's launch template, which sets up the guests of later members in this way.
+    pub fn set_template(&self, group: &str, prepare: impl Fn(&mut Model) + Send + Sync + 'static) {
+        self.change(|world| {
+            world.group(group).expect("the group exists").template.spec.prepare = vec![Arc::new(prepare)]
+        });
+    }
+
+    /// Makes a volume from a snapshot, with these tags from the start, as a backup service does.
+    pub fn restore(&self, snapshot: &str, tags: BTreeMap<String, String>) -> String {
+        let spec = VolumeSpec { tags, by_hand: true, ..VolumeSpec::default() };
+        self.change(|world| world.restore(snapshot, None, spec)).expect("the snapshot is complete")
+    }
+
+    /// Deploys a second stack of the product, which only shows in listings. `groups` is its parameter Groups.
+    pub fn add_stack(&self, name: &str, groups: &str) {
+        self.change(|world| world.other_stacks.insert(name.into(), groups.into()));
     }
 
     pub fn inject(&self, calls: Calls, fault: Fault) {

@@ -171,6 +171,18 @@ impl Fleet {
         self.read(|world| world.volumes.iter().filter_map(|(id, it)| Some((id.clone(), it.origin.clone()?))).collect())
     }
 
+    /// Whether `restore` made it.
+    pub fn is_made_by_hand(&self, volume: &str) -> bool {
+        self.read(|world| world.volume_mut(volume).spec.by_hand)
+    }
+
+    /// Of a volume or an instance.
+    pub fn zone(&self, id: &str) -> String {
+        self.read(|world| {
+            world.volumes.get(id).map_or_else(|| &world.instances[id].spec.zone, |volume| &volume.spec.zone).clone()
+        })
+    }
+
     pub fn source_snapshot(&self, volume: &str) -> Option<String> {
         self.read(|world| world.volume_mut(volume).spec.snapshot.clone())
     }

@@ -76,6 +76,8 @@ pub(crate) struct World {
     pub table: table::Table,
     pub executions: executions::Executions,
     pub events: events::Events,
+    /// By name, each with its parameter Groups.
+    pub other_stacks: BTreeMap<String, String>,
 
     pub roles: Arc<Roles>,
     pub rules: Vec<faults::Rule>,
@@ -109,6 +111,7 @@ impl World {
             table: table::Table::default(),
             executions: executions::Executions::default(),
             events: events::Events::default(),
+            other_stacks: BTreeMap::new(),
             roles: Arc::default(),
             rules: Vec::new(),
             rates: None,

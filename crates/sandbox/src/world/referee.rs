@@ -14,6 +14,7 @@ pub struct Verdict {
     /// The instances that lost power under a live file system.
     pub power_cuts: Vec<String>,
     pub outages: Vec<Outage>,
+    pub starts: Vec<Start>,
     /// One sentence for each thing that a caller tried, and that its role does not allow.
     pub denied: BTreeSet<String>,
     /// Each caller, with each grant of its role that a call needed.
@@ -31,6 +32,8 @@ pub enum Breach {
     TwoWriters { volume: String, writers: Vec<String> },
     #[display("{unit} started on the bare {path} of {instance}, without {volume}")]
     BareStart { unit: String, path: String, instance: String, volume: String },
+    #[display("{unit} started on {instance} with some of its volumes, and none at {path}")]
+    PartialStart { unit: String, path: String, instance: String },
     #[display("{volume} held data and was formatted on {instance}")]
     Formatted { volume: String, instance: String },
 }
@@ -43,6 +46,16 @@ pub struct Outage {
     pub from: String,
     pub to: String,
     pub length: Duration,
+}
+
+/// A writing service has started on volumes.
+#[derive(Clone, Debug)]
+pub struct Start {
+    pub unit: String,
+    pub instance: String,
+    pub volumes: Vec<String>,
+    /// The volumes on which a service of that name was running elsewhere at that moment.
+    pub elsewhere: Vec<String>,
 }
 
 #[derive(Default)]
@@ -109,8 +122,14 @@ impl World {
             Sighting::Stopped { unit, volume } => {
                 self.referee.down.push(Down { unit, volume, instance: instance.into(), since: self.now });
             }
-            Sighting::Started { unit, volume } => {
+            Sighting::Started { unit, volumes } => {
                 self.judge_writers(instance);
+                let volume = volumes[0].clone();
+                let others = self.instances.iter_mut().filter(|(id, _)| *id != instance);
+                let elsewhere = others.filter_map(|(_, other)| other.model()).flat_map(|model| model.volumes_of(&unit));
+                let start =
+                    Start { unit: unit.clone(), instance: instance.into(), volumes, elsewhere: elsewhere.collect() };
+                self.referee.verdict.starts.push(start);
                 let origin = self.volumes[&volume].origin.clone();
                 let same_data = |id: &String| *id == volume || Some(id) == origin.as_ref();
                 let same =
@@ -126,6 +145,9 @@ impl World {
                 if host.has_working_agent() && !host.plugged.contains(&volume) {
                     self.referee.broken(Breach::BareStart { unit, path, instance: instance.into(), volume });
                 }
+            }
+            Sighting::PartialStart { unit, path } => {
+                self.referee.broken(Breach::PartialStart { unit, path, instance: instance.into() });
             }
             Sighting::Overwrote { volume } => {
                 self.referee.broken(Breach::Formatted { volume, instance: instance.into() });

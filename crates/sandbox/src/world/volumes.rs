@@ -36,6 +36,8 @@ pub struct VolumeSpec {
     /// The share of that which changes in an hour of being attached.
     pub change_an_hour: f64,
     pub tags: Tags,
+    /// A test made it, and no caller.
+    pub by_hand: bool,
 }
 
 impl Default for VolumeSpec {
@@ -58,6 +60,7 @@ impl Default for VolumeSpec {
             used_bytes: 0,
             change_an_hour: 0.0,
             tags: Tags::new(),
+            by_hand: false,
         }
     }
 }

@@ -8,6 +8,7 @@
 mod convert;
 mod format_1;
 mod guest;
+mod member;
 mod records;
 mod run;
 mod tasks;

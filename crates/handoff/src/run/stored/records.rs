@@ -4,9 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::convert::{As, Storable, stored_structs};
 use crate::model::{
-    Baseline, Device, Dying, Gate, InstanceId, InstanceRecord, LastRun, Layout, LeftStopped, Orphan, Outcome,
-    ReleaseKind, RunId, Sighting, SnapshotId, Successor, Time, Tries, VolumeId, VolumeRecord, Watch,
+    Baseline, Device, Dying, Fitness, Gate, InstanceId, InstanceRecord, LastRun, Layout, LeftStopped, Looked, Orphan,
+    Outcome, OwedGuards, Rejected, ReleaseKind, RunId, Sighting, SnapshotId, Successor, Time, Tries, VolumeId,
+    VolumeRecord, Watch,
 };
+
+/// Release 0.1.0 kept a record only of a volume that had been attached, or that a run had held.
+fn was_in_service() -> bool {
+    true
+}
 
 stored_structs! {
     VolumeRecord as StoredVolumeRecord {
@@ -30,6 +36,12 @@ stored_structs! {
         owner: Option<String> = "owner",
         successor: Option<Successor> = "successor",
         generation: Option<String> = "generation",
+        #[serde(default = "was_in_service")]
+        trusted: bool = "trusted",
+        #[serde(default)]
+        mates: Vec<VolumeId> = "mates",
+        copied_set: Option<String> = "copied_set",
+        looked: Option<Looked> = "looked",
         runs: Vec<RunId> = "runs",
         last: Option<LastRun> = "last",
     }
@@ -42,11 +54,19 @@ stored_structs! {
     Orphan as StoredOrphan {
         since: Time = "since",
         release: ReleaseKind = "release",
+        from: Option<InstanceId> = "from",
+    }
+
+    Looked as StoredLooked {
+        at: Time = "at",
+        changed: Time = "changed",
     }
 
     Successor as StoredSuccessor {
         volume: VolumeId = "volume",
         snapshot: Option<SnapshotId> = "snapshot",
+        #[serde(default)]
+        swapped: bool = "swapped",
     }
 
     LastRun as StoredLastRun {
@@ -62,6 +82,25 @@ stored_structs! {
         admitted: Option<Time> = "admitted",
         #[serde(default)]
         lives: u32 = "lives",
+        #[serde(default)]
+        owed: Vec<OwedGuards> = "owed",
+        fitness: Option<Fitness> = "fitness",
+        rejected: Option<Rejected> = "rejected",
+    }
+
+    OwedGuards as StoredOwedGuards {
+        volume: VolumeId = "volume",
+        layout: Layout = "layout",
+    }
+
+    Fitness as StoredFitness {
+        kinds: BTreeMap<String, bool> = "kinds",
+        looked: Looked = "looked",
+    }
+
+    Rejected as StoredRejected {
+        at: Time = "at",
+        earlier: u32 = "earlier",
     }
 
     LeftStopped as StoredLeftStopped {
@@ -82,8 +121,11 @@ stored_structs! {
         loose_since: Option<Time> = "loose_since",
         told: Option<Time> = "told",
         tries: Tries = "tries",
+        #[serde(default)]
+        guarding: Tries = "guarding",
     }
 
+    #[derive(Default)]
     Tries as StoredTries {
         purpose: String = "purpose",
         count: usize = "count",

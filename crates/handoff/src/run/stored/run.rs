@@ -11,8 +11,9 @@ use crate::model::{
 use crate::run::admission::StartSlot;
 use crate::run::replacement::{Created, Fate, Replacement, Stage};
 use crate::run::{
-    Command, Commitment, Course, Delivery, Direction, Execution, Goal, GuestProgress, Handoff, Host, HostHealth, Phase,
-    Picture, Plan, PowerChange, Purpose, Run, Silence, StandbyCheck, Transfer, Visit, Why,
+    Command, Commitment, Course, Delivery, Direction, Execution, Goal, GuestProgress, Handoff, Host, HostHealth,
+    Member, Neighbours, Phase, Picture, Plan, PowerChange, Purpose, Run, Silence, StandbyCheck, Transfer, Trial, Visit,
+    Why,
 };
 
 type CreatedSnapshot = Created<SnapshotId>;
@@ -94,6 +95,10 @@ stored_structs! {
         auto_job: Option<AutoJob> = "auto_job",
         owner: Option<String> = "owner",
         standby_check: StandbyCheck = "standby_check",
+        #[serde(default)]
+        neighbours: Neighbours = "neighbours",
+        #[serde(default)]
+        trial: Trial = "trial",
         outage_from: Option<Time> = "outage_from",
         outage_to: Option<Time> = "outage_to",
         accepting: Option<Box<Handoff>> = "accepting",
@@ -131,6 +136,15 @@ stored_structs! {
         now: Option<Attachment> = "now",
         #[serde(default)]
         deleted: bool = "deleted",
+        #[serde(default)]
+        member: Member = "member",
+    }
+
+    #[derive(Default)]
+    Trial as StoredTrial {
+        kinds: Option<BTreeMap<String, bool>> = "kinds",
+        earlier_rejections: u32 = "earlier_rejections",
+        is_old_news: bool = "is_old_news",
     }
 
     Attachment as StoredAttachment {
@@ -244,6 +258,7 @@ stored_enums! {
         Due = "due",
         Guarding = "guarding",
         Passed = "passed",
+        Rejected = "rejected",
     }
 
     HostHealth as StoredHostHealth {

@@ -80,11 +80,11 @@ async fn scope(Context { aws, stack }: &Context, trigger: &Trigger) -> Result<Sc
                 lease::start_recovery(aws, &stack.machine, id).await?;
                 None
             }
-            // It may have freed a set, or a standby.
+            // It may have freed a set or a standby, or have found that guards are owed.
             run => match run.and_then(|run| run.handoff.auto_job) {
-                Some(AutoJob::Evacuate { instance, .. } | AutoJob::Claim { instance, .. }) => {
-                    instance_tags(&instance).await?
-                }
+                Some(
+                    AutoJob::Adopt { instance } | AutoJob::Evacuate { instance, .. } | AutoJob::Claim { instance, .. },
+                ) => instance_tags(&instance).await?,
                 _ => None,
             },
         },

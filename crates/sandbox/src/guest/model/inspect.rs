@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::service::Unit;
 use super::{Model, Plugged, fstab, is_under};
 use crate::guest::record::{Record, of_kind};
 
@@ -29,6 +30,7 @@ impl Model {
             reply.push(Record::new("guard").with("unit", unit).with("volume", volume).with_list("paths", paths));
             units.extend(asked("volume", "id").contains(volume).then(|| unit.clone()));
         }
+        units.extend(paths.iter().flat_map(|path| self.bare_users(path)));
         reply.extend(self.describe_users(&volumes, units));
         reply.extend(paths.iter().map(|path| self.describe_path(path, &volumes)));
         reply.extend(BTreeSet::from_iter(uuids).iter().flat_map(|uuid| self.describe_twins(uuid, &volumes)));
@@ -112,12 +114,13 @@ impl Model {
 
     fn describe_holders(&self, volume: &str) -> Vec<Record> {
         let mains = self.units.iter().filter_map(|(name, unit)| {
-            let process = unit.process.as_ref().filter(|process| process.volume.as_deref() == Some(volume))?;
+            let process = unit.process.as_ref()?;
+            let index = process.volumes.iter().position(|held| held.as_deref() == Some(volume))?;
             let record = Record::new("holder")
                 .with("unit", name)
                 .with("pid", process.pid)
                 .with("command", name.trim_end_matches(".service"))
-                .with("how", format!("open file {}/lines", unit.service.path.as_ref()?));
+                .with("how", format!("open file {}/lines", unit.service.paths[index]));
             Some(record.with_flag("main", true))
         });
         let others = self.holds.iter().filter(|hold| hold.volume == volume).map(|hold| {
@@ -171,6 +174,19 @@ impl Model {
             .with_some("entries", entries)
             .with_flag("file", self.files.contains(&real))
             .with_list("below", self.mounts_below(&real, volumes).iter().map(|(point, _)| point))
+            .with_list("users", self.bare_users(path))
+    }
+
+    /// The services that have a file open in the directory, while nothing is mounted on it.
+    fn bare_users(&self, directory: &str) -> Vec<String> {
+        if self.mount_at(directory).is_some() {
+            return Vec::new();
+        }
+        let uses = |unit: &Unit| {
+            let open = unit.process.iter().flat_map(|process| unit.service.paths.iter().zip(&process.volumes));
+            open.into_iter().any(|(path, volume)| volume.is_none() && is_under(path, directory))
+        };
+        self.units.iter().filter(|(_, unit)| uses(unit)).map(|(name, _)| name.clone()).collect()
     }
 
     fn describe_twins(&self, uuid: &str, volumes: &[String]) -> Vec<Record> {

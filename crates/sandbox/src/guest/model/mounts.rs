@@ -128,7 +128,7 @@ impl Model {
         let mut points = self.mounts.iter().map(|mount| &mount.path).chain(self.foreign_mounts.keys());
         let mut processes = self.units.values().filter_map(|unit| unit.process.as_ref());
         let busy = points.any(|point| *point != path && is_under(point, &path))
-            || processes.any(|process| process.volume.as_ref() == Some(&volume))
+            || processes.any(|process| process.holds(&volume))
             || self.holds.iter().any(|hold| hold.volume == volume && !hold.holder.hidden);
         if !busy {
             self.remove_mount(&path);

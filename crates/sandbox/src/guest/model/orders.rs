@@ -24,6 +24,7 @@ pub(super) const RELEASE: &[Step] = &[
 
 pub(super) const ACQUIRE: &[Step] = &[
     find_disks,
+    note_displaced,
     stop_units,
     half_the_work,
     format,
@@ -117,6 +118,10 @@ fn before_release(guest: &mut Model, job: &mut Job) -> Outcome {
     if !mounted || of_kind(&job.orders, "skip-hook").next().is_some() {
         return Ok(Progress::Done);
     }
+    // This is no rollback, so the services had come to stay.
+    for unit in guest.units.values_mut() {
+        unit.displaced &= !unit.process.as_ref().is_some_and(|process| volumes.iter().any(|id| process.holds(id)));
+    }
     hook(guest, job, Hook::BeforeRelease, "before-release", job.stop_budget(3))
 }
 
@@ -139,6 +144,15 @@ fn configure(guest: &mut Model, job: &mut Job) -> Outcome {
     }
     let adds = of_kind(&job.orders, "add").map(|add| (add.text("text"), add.number("number") as usize));
     guest.fstab = fstab::edit(&guest.fstab, &job.texts("drop", "text"), &adds.collect::<Vec<_>>());
+    Ok(Progress::Done)
+}
+
+fn note_displaced(guest: &mut Model, job: &mut Job) -> Outcome {
+    for name in job.texts("stop", "unit") {
+        if let Some(unit) = guest.units.get_mut(&name) {
+            unit.displaced |= unit.process.as_ref().is_some_and(|process| process.volumes.iter().all(Option::is_none));
+        }
+    }
     Ok(Progress::Done)
 }
 
@@ -276,6 +290,7 @@ fn start_units(guest: &mut Model, job: &mut Job) -> Outcome {
     if let Some(unit) = units.iter().find(is_stopping) {
         return wait_out(guest, job, job.limit("start"), Some(service_failed(guest, unit)));
     }
+    units.iter().for_each(|unit| guest.put_back(unit));
     let refused: Vec<_> = units.iter().filter(|unit| !guest.start_unit(unit)).collect();
     refused.first().map_or(Ok(Progress::Done), |unit| Err(service_failed(guest, unit)))
 }

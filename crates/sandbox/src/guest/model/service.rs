@@ -11,7 +11,7 @@ const TRIGGER_DELAY: Duration = Duration::from_millis(200);
 #[derive(Clone, Debug)]
 pub struct Service {
     pub(super) name: String,
-    pub(super) path: Option<String>,
+    pub(super) paths: Vec<String>,
     pub(super) writes: bool,
     pub(super) enabled: bool,
     pub(super) running: bool,
@@ -27,7 +27,7 @@ impl Service {
     pub fn new(name: &str) -> Self {
         Self {
             name: full_name(name),
-            path: None,
+            paths: Vec::new(),
             writes: false,
             enabled: true,
             running: false,
@@ -38,14 +38,15 @@ impl Service {
         }
     }
 
-    /// It appends numbered lines under `path`, and must never start on the bare directory.
+    /// It appends numbered lines under `path`, and must never start on the bare directory. It can have several.
     pub fn writes(self, path: &str) -> Self {
         Self { writes: true, ..self.reads(path) }
     }
 
     /// It holds what is mounted at `path` when it starts, but can do without.
-    pub fn reads(self, path: &str) -> Self {
-        Self { path: Some(path.into()), ..self }
+    pub fn reads(mut self, path: &str) -> Self {
+        self.paths.push(path.into());
+        self
     }
 
     pub fn running(self) -> Self {
@@ -92,16 +93,24 @@ pub(super) struct Unit {
     pub process: Option<Process>,
     pub triggered_at: Option<SystemTime>,
     pub log: String,
+    /// It ran on its own directory until an `acquire` stopped it, so a rollback is right to start it there again.
+    pub displaced: bool,
 }
 
 pub(super) struct Process {
     pub pid: u32,
-    /// The volume that it has open. One mounted over its directory later is not it.
-    pub volume: Option<String>,
+    /// The volume that it has open under each of its paths. One mounted over a directory later is not it.
+    pub volumes: Vec<Option<String>>,
     pub stopping: bool,
     pub ends_at: Option<SystemTime>,
     started: SystemTime,
     lines: u64,
+}
+
+impl Process {
+    pub fn holds(&self, volume: &str) -> bool {
+        self.volumes.iter().flatten().any(|held| held == volume)
+    }
 }
 
 impl Model {
@@ -117,8 +126,8 @@ impl Model {
         let service = unit.service.clone();
         let unmet = self.unmet_guard(name).map(|path| format!("Assertion failed: {path} is not a mount point"));
         let refusal = unmet.or((service.lifetime == Some(Duration::ZERO)).then(|| exit_line(name)));
-        let mount = service.path.as_ref().and_then(|path| self.mount_under(path));
-        let volume = mount.map(|mount| mount.volume.clone());
+        let under = |path: &String| self.mount_under(path).map(|mount| mount.volume.clone());
+        let volumes: Vec<Option<String>> = service.paths.iter().map(under).collect();
         let pid = self.new_pid();
         let unit = self.units.get_mut(name).expect("found above");
         if let Some(line) = refusal {
@@ -127,17 +136,37 @@ impl Model {
         }
         let ends_at = service.lifetime.map(|lifetime| self.now + lifetime);
         unit.process =
-            Some(Process { pid, volume: volume.clone(), stopping: false, ends_at, started: self.now, lines: 0 });
-        if let (true, Some(path)) = (service.writes, service.path) {
-            let unit = name.to_owned();
-            let former = self.former_mounts.iter().find(|(point, _)| super::is_under(&path, point));
-            self.sightings.extend(match (volume, former) {
-                (Some(volume), _) => Some(Sighting::Started { unit, volume }),
-                (None, Some((_, volume))) => Some(Sighting::BareStart { unit, volume: volume.clone(), path }),
-                (None, None) => None,
-            });
+            Some(Process { pid, volumes: volumes.clone(), stopping: false, ends_at, started: self.now, lines: 0 });
+        if service.writes {
+            self.sight_start(&service, volumes);
         }
         true
+    }
+
+    fn sight_start(&mut self, service: &Service, volumes: Vec<Option<String>>) {
+        let unit = service.name.clone();
+        let held: Vec<String> = volumes.iter().flatten().cloned().collect();
+        for (path, _) in service.paths.iter().zip(&volumes).filter(|(_, volume)| volume.is_none()) {
+            let (unit, path) = (unit.clone(), path.clone());
+            let former = self.former_mounts.iter().find(|(point, _)| super::is_under(&path, point));
+            if !held.is_empty() {
+                self.sightings.push(Sighting::PartialStart { unit, path });
+            } else if let Some((_, volume)) = former {
+                self.sightings.push(Sighting::BareStart { unit, volume: volume.clone(), path });
+            }
+        }
+        if !held.is_empty() {
+            self.sightings.push(Sighting::Started { unit, volumes: held });
+        }
+    }
+
+    /// Orders start a displaced unit on its own directory again, which then is no former mount point.
+    pub(super) fn put_back(&mut self, name: &str) {
+        let Some(unit) = self.units.get(name).filter(|unit| unit.displaced) else { return };
+        let paths = unit.service.paths.clone();
+        if paths.iter().all(|path| self.mount_under(path).is_none()) {
+            self.former_mounts.retain(|point, _| !paths.iter().any(|path| super::is_under(path, point)));
+        }
     }
 
     /// `RequiresMountsFor` mounts what fstab offers before `AssertPathIsMountPoint` looks.
@@ -189,9 +218,8 @@ impl Model {
             let Some(process) = &mut unit.process else { continue };
             let age = self.now.duration_since(process.started).unwrap_or_default();
             let lines = 1 + (age.as_millis() / LINE_EVERY_MS) as u64;
-            let writable =
-                |mount: &&super::Mount| Some(&mount.volume) == process.volume.as_ref() && mount.is_writable();
-            if let Some(disk) = self.mounts.iter().find(writable).and_then(|mount| self.disks.get(&mount.volume)) {
+            let writable = self.mounts.iter().filter(|mount| process.holds(&mount.volume) && mount.is_writable());
+            for disk in writable.filter_map(|mount| self.disks.get(&mount.volume)) {
                 disk.disk.contents.append(lines - process.lines);
             }
             process.lines = lines;
@@ -206,8 +234,8 @@ impl Unit {
 }
 
 fn stopped(service: &Service, process: &Process) -> Option<Sighting> {
-    let volume = process.volume.clone().filter(|_| service.writes)?;
-    Some(Sighting::Stopped { unit: service.name.clone(), volume })
+    let volume = process.volumes.iter().flatten().next()?.clone();
+    service.writes.then(|| Sighting::Stopped { unit: service.name.clone(), volume })
 }
 
 fn exit_line(name: &str) -> String {

@@ -14,7 +14,8 @@ impl Model {
             self.add_service(Service { enabled: service.enabled, running: service.running, ..Service::new(trigger) });
         }
         let (name, running) = (service.name.clone(), service.running);
-        self.units.insert(name.clone(), Unit { service, process: None, triggered_at: None, log: String::new() });
+        let unit = Unit { service, process: None, triggered_at: None, log: String::new(), displaced: false };
+        self.units.insert(name.clone(), unit);
         if running && self.is_up() {
             self.start_unit(&name);
         }
@@ -64,6 +65,31 @@ impl Model {
 
     pub fn is_running(&self, name: &str) -> bool {
         self.is_active(&full_name(name))
+    }
+
+    /// The volumes that a running service has open, and that are still there.
+    pub fn volumes_of(&self, name: &str) -> Vec<String> {
+        let process = self.units.get(&full_name(name)).and_then(|unit| unit.process.as_ref());
+        let is_alive = |volume: &&String| self.mounts.iter().any(|mount| mount.volume == **volume && !mount.dead);
+        process.iter().flat_map(|process| process.volumes.iter().flatten()).filter(is_alive).cloned().collect()
+    }
+
+    /// Each mount point, with its volume.
+    pub fn mount_table(&self) -> Vec<(String, String)> {
+        self.mounts.iter().filter(|mount| !mount.dead).map(|mount| (mount.path.clone(), mount.volume.clone())).collect()
+    }
+
+    pub fn has_service(&self, name: &str) -> bool {
+        self.units.contains_key(&full_name(name))
+    }
+
+    /// Whether it ran on its own directory before a volume came, and that volume has not left in a move of its own.
+    pub fn was_displaced(&self, name: &str) -> bool {
+        self.units.get(&full_name(name)).is_some_and(|unit| unit.displaced)
+    }
+
+    pub fn is_enabled(&self, name: &str) -> bool {
+        self.units.get(&full_name(name)).is_some_and(|unit| unit.service.enabled)
     }
 
     pub fn is_guarded(&self, name: &str) -> bool {

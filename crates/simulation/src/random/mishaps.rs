@@ -7,6 +7,7 @@ use sandbox::machine::Mishap;
 use sandbox::{Calls, EventFault, Fault};
 use serde_json::json;
 
+use super::build::SCALING_GROUP;
 use super::script::Script;
 use crate::world::{World, pass, secs};
 
@@ -55,60 +56,74 @@ impl Script {
     }
 
     pub(super) fn mishap(&mut self) {
-        let (world, host, kind) = (self.world.clone(), self.host(), self.rng.u8(..12));
-        let n = self.rng.usize(..self.volumes.len());
-        match kind {
-            0..3 => return self.abort(),
-            10 => return self.covet(n),
-            _ if world.state(&host) != "running" || !world.guest(&host, |guest| guest.is_up()) => return,
-            _ => {}
+        let (n, host) = (self.any_app(), self.host());
+        match self.rng.u8(..12) {
+            0..3 => self.abort(),
+            3 => self.covet(n),
+            4 | 5 if self.is_up(&host) => self.silence(host),
+            _ => self.befall(&host, n),
         }
-        let path = format!("/data{n}");
-        let in_group = self.scaling && world.members("web").contains(&(host.clone(), "InService".to_owned()));
-        let what = match kind {
-            3 | 4 => {
-                world.reboot(&host);
-                self.rebooted = true;
+    }
+
+    fn silence(&mut self, host: String) {
+        let (world, lasting) = (self.world.clone(), self.rng.u64(5..100));
+        world.silence_agent(&host);
+        self.note(format!("{host} loses its agent for {lasting} s"));
+        tokio::spawn(async move {
+            pass(lasting).await;
+            world.restore_agent(&host);
+        });
+    }
+
+    /// Something happens to a host that does not pass by itself.
+    pub(super) fn befall(&mut self, host: &str, n: usize) {
+        let (world, path) = (self.world.clone(), self.apps[n].paths[0].clone());
+        if !self.is_up(host) {
+            return;
+        }
+        let in_group =
+            self.scaling && world.members(SCALING_GROUP).contains(&(host.to_owned(), "InService".to_owned()));
+        let what = match self.rng.u8(..8) {
+            0 | 1 => {
+                world.reboot(host);
+                self.chapter.disturbed.insert(host.to_owned());
                 return self.note(format!("{host} reboots"));
             }
-            5 | 6 => {
-                world.silence_agent(&host);
-                let lasting = self.rng.u64(5..100);
-                self.note(format!("{host} loses its agent for {lasting} s"));
-                tokio::spawn(async move {
-                    pass(lasting).await;
-                    world.restore_agent(&host);
-                });
-                return;
-            }
-            7 if world.guest(&host, |guest| guest.mounted(&path)).is_none() => return,
-            7 => {
-                world.guest(&host, |guest| guest.hold(Holder::process("bash", &path)));
+            2 if world.guest(host, |guest| guest.mounted(&path)).is_none() => return,
+            2 => {
+                world.guest(host, |guest| guest.hold(Holder::process("bash", &path)));
                 "gets a stray process"
             }
-            8 | 11 if in_group => {
-                world.replace(&host);
+            3..6 if in_group => {
+                world.replace(host);
                 "is replaced"
             }
-            8 | 11 => {
-                world.terminate(&host);
+            3..6 => {
+                world.terminate(host);
                 "terminates"
             }
+            6 => {
+                world.reclaim(host, "stop");
+                "gets a Spot warning, and will stop"
+            }
             _ => {
-                world.reclaim(&host, "terminate");
+                world.reclaim(host, "terminate");
                 "gets a Spot warning"
             }
         };
-        self.writes_at_risk |= kind != 7;
         self.note(format!("{host} {what}"));
-        self.harmed.insert(host);
+        self.harm(host);
+    }
+
+    pub(super) fn harm(&mut self, host: &str) {
+        self.harmed.insert(host.to_owned());
+        self.chapter.disturbed.insert(host.to_owned());
     }
 
     fn abort(&mut self) {
         let running: Vec<_> = self.world.executions().into_iter().filter(|run| run.is_running()).collect();
         if let Some(run) = running.get(self.rng.usize(..running.len().max(1))) {
             self.world.machine.abort(&run.arn);
-            self.aborted = true;
             self.note(format!("abort {}", run.name));
         }
     }
@@ -122,19 +137,19 @@ impl Script {
         }
         self.note(format!("{outsider} waits for {volume}"));
         self.harmed.insert(volume.clone());
-        tokio::spawn(take_when_free(world, volume, outsider, n));
+        let slot = self.harmed.len();
+        tokio::spawn(take_when_free(world, volume, outsider, slot));
     }
 }
 
-async fn take_when_free(world: World, volume: String, outsider: String, n: usize) {
-    let attach =
-        json!({"VolumeId": volume, "InstanceId": outsider, "Device": format!("/dev/sd{}", ["f", "g", "h"][n])});
+async fn take_when_free(world: World, volume: String, outsider: String, slot: usize) {
+    let attach = json!({"VolumeId": volume, "InstanceId": outsider, "Device": format!("/dev/xvdb{}", (b'a' + slot as u8 % 26) as char)});
     let mut taken = false;
     for _ in 0..400 {
         tokio::time::sleep(Duration::from_millis(250)).await;
         taken = taken || world.call("ec2", "AttachVolume", attach.clone()).is_ok();
-        if taken && world.holder(&volume).as_ref() == Some(&outsider) {
-            return world.mount(&volume, &outsider, &format!("/data{n}"));
+        if taken && world.holder(&volume).as_ref() == Some(&outsider) && world.contents(&volume).uuid().is_some() {
+            return world.mount(&volume, &outsider, &format!("/mnt/{slot}"));
         }
     }
 }
