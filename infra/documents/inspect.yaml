@@ -1181,6 +1181,7 @@ mainSteps:
           [[ $found == - || $found == *' '* ]] || ENTRY_FS=$found
           }
           declare -A DEPENDS_ON
+          BARE_USERS=
           main() {
           local order
           read_orders
@@ -1206,7 +1207,7 @@ mainSteps:
           report_dependents
           report_guards
           each unit name
-          split "$HOLDING_UNITS $DEPENDENTS $GUARDED"
+          split "$HOLDING_UNITS $DEPENDENTS $GUARDED $BARE_USERS"
           report_units "${ITEMS[@]}" "${WORDS[@]}"
           finish
           }
@@ -1218,7 +1219,7 @@ mainSteps:
           [[ ! $(systemctl list-jobs --no-legend 'cloud-*') ]] || BOOTING=1
           }
           report_path() {
-          local path real id names=() mounted fs file below=()
+          local path real id names=() mounted fs file line below=()
           fields "$1" path
           resolve "$path"
           real=$R
@@ -1240,7 +1241,26 @@ mainSteps:
           done
           record path "path=$path" "real=$real" "mounted=$mounted" "fs=$fs" "entries=${#names[@]}" "file=$file"
           escape "${below[@]:0:20}"
-          ANSWER+=${RECORD%$'\n'}${R:+ below=$R}$'\n'
+          line=${RECORD%$'\n'}${R:+ below=$R} R=
+          [[ $mounted || $file || ! ${names[0]} ]] || find_bare_users "$real"
+          BARE_USERS+=" $R"
+          split "$R"
+          escape "${WORDS[@]:0:20}"
+          ANSWER+=$line${R:+ users=$R}$'\n'
+          }
+          find_bare_users() {
+          local pid P_VOLUMES=() P_UNIT=()
+          timeout -s KILL 45 find /proc/[0-9]*/{fd,cwd} -maxdepth 1 -type l -printf '%p %l/\n' 2>/dev/null |
+          DIRECTORY=$1/ awk 'index($0, " " ENVIRON["DIRECTORY"]) == length($1) + 1 {
+          split($1, part, "/")
+          if (!seen[part[3]]++) print part[3]
+          }' >"$OUT"
+          [[ ${PIPESTATUS[*]} == [01]' 0' ]] || fail probe-failed "The open files cannot be listed."
+          while read -r pid; do
+          [[ ! $pid =~ ^[0-9]+$ || ! /proc/$pid/root$1 -ef $1 ]] || P_VOLUMES[pid]=1
+          done <"$OUT"
+          name_holders
+          union "${P_UNIT[@]}"
           }
           report_need() {
           local name lack

@@ -14,7 +14,7 @@ struct Sabotage {
     broken: &'static str,
 }
 
-const ALL: [Sabotage; 5] = [
+const ALL: [Sabotage; 10] = [
     Sabotage {
         name: "no release proof",
         file: "crates/handoff/src/run/ladder.rs",
@@ -55,6 +55,36 @@ const ALL: [Sabotage; 5] = [
             }
         }
         self.record_unfinished(Some(&failure), now);",
+    },
+    Sabotage {
+        name: "the ledger forgets which volumes share a service",
+        file: "crates/handoff/src/run/succession.rs",
+        sound: "record.mates = kept",
+        broken: "record.mates = kept.split_off(kept.len())",
+    },
+    Sabotage {
+        name: "a retired volume may be put into service",
+        file: "crates/handoff/src/plan/roles.rs",
+        sound: "is_writable && is_as_before &&",
+        broken: "is_writable && is_as_before && false &&",
+    },
+    Sabotage {
+        name: "a restored backup's tags are trusted",
+        file: "crates/handoff/src/model/sets.rs",
+        sound: "if volume.from_snapshot =>",
+        broken: "if volume.from_snapshot && false =>",
+    },
+    Sabotage {
+        name: "no guard until a volume moves",
+        file: "crates/handoff/src/run/remember.rs",
+        sound: "is_here && transfer.member.lacks_guards",
+        broken: "false",
+    },
+    Sabotage {
+        name: "an unfit launch is abandoned at once",
+        file: "crates/handoff/src/jobs/claim.rs",
+        sound: "cx.now() >= fitness::abandon_at(rejected)",
+        broken: "cx.now() >= rejected.at",
     },
 ];
 

@@ -31,8 +31,8 @@ async fn whatever_fails_it_removes_its_own_and_nothing_else() {
         ("RunInstances", Fault::LoseReply, "RunInstances", 2),
         ("CreateVolume", Fault::Deny, "CreateVolume", 2),
         ("CreateVolume", Fault::LoseReply, "CreateVolume", 3),
-        ("SendCommand", Fault::Error("InvalidInstanceId"), "--instance-profile", 3),
-        ("SendCommand", Fault::Deny, "SendCommand", 3),
+        ("SendCommand", Fault::Error("InvalidInstanceId"), "--instance-profile", 4),
+        ("SendCommand", Fault::Deny, "SendCommand", 4),
     ] {
         let world = World::new();
         world.usual();
@@ -59,7 +59,7 @@ async fn ctrl_c_cleans_up_even_in_the_midst_of_the_launch() {
         let moment = tokio::time::sleep(std::time::Duration::from_millis(after_ms));
         let verdict = pipe(&world).interrupted(LINE, moment).await.exits(130).json();
 
-        assert_eq!(verdict["removed"].as_array().unwrap().len(), 3, "{verdict}");
+        assert_eq!(verdict["removed"].as_array().unwrap().len(), 4, "{verdict}");
         assert_eq!(billed(&world).await, (0, 0));
     }
 }

@@ -94,7 +94,13 @@ fn a_service_on_the_bare_directory_is_restarted_on_the_volume_and_its_files_stay
     ));
     let seen = host.inspect("path path=/t/link\npath path=/t/link/new/deep\npath path=/t/data/log");
     seen.has("host booting=1");
-    seen.has("path path=/t/link real=/t/data entries=1 mounted= file=");
+    seen.has("path path=/t/link real=/t/data entries=1 mounted= file= users=t-app.service");
+    seen.has("unit name=t-app.service active=1");
+    // To a process with a mount namespace of its own, that path is another directory.
+    host.sh(r#"mkdir /t/other; touch /t/other/file
+        systemd-run -q -u t-private -p TemporaryFileSystem=/t/other sh -c 'exec sleep 999 >/t/other/log'
+        eventually test -e /proc/$(systemctl show -P MainPID t-private)/root/t/other/log"#);
+    host.inspect("path path=/t/other").has("path path=/t/other entries=1 users=");
     seen.has("path real=/t/data/new/deep");
     seen.has("path path=/t/data/log file=1");
     host.sh("systemctl stop cloud-final; rm -r /run/cloud-init");

@@ -194,3 +194,25 @@ async fn a_rescue_on_a_former_source_stays_read_only_after_a_boot() {
     pass(100).await;
     assert_eq!(world.guest(&a, |guest| guest.mounted("/data")), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_was_made_for_a_rescue_remembers_the_services_of_its_original() {
+    let world = World::new();
+    let ((original, _, _), far) = (world.usual(), world.host().zone(FAR).launch());
+    world.service(&far, app());
+    let moves = json!([{"volume": original, "to": far, "read_only": true, "mount": "/mnt/look"}]);
+    let report = world.ask(json!({"moves": moves, "cross_zone": true})).await;
+    let copy = report.is("done").volumes[0].replaced_by.as_ref().unwrap().to_string();
+
+    world.send(&copy, &far).await.is("done");
+    world.assert_serves(&copy, &far);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_volume_that_arrives_as_another_moves_on_does_not_get_that_ones_service() {
+    let world = World::new();
+    let ((volume, a, b), other) = (world.usual(), world.disk().ext4().create());
+    world.ask(json!({"moves": [{"volume": volume, "to": b}, {"volume": other, "to": a}]})).await.is("done");
+    world.assert_serves(&volume, &b);
+    assert!(!world.runs(&a, "app"));
+}

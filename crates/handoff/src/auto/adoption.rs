@@ -30,7 +30,8 @@ pub fn due<'a>(instance: &'a Instance, survey: &'a Survey, now: Time) -> Option<
     };
     let has_lost_a_mate = |record: &VolumeRecord| record.mates.iter().any(|id| !survey.cloud.volumes.contains_key(id));
     let is_stale = |(_, record): &(&Volume, VolumeRecord)| {
-        let soonest = if record.layout.services.is_empty() || has_lost_a_mate(record) { SOON } else { minutes(60) };
+        let has_served = record.layout.services.iter().any(|service| service.ran);
+        let soonest = if !has_served || has_lost_a_mate(record) { SOON } else { minutes(60) };
         record.looked.is_some_and(|looked| looked.is_due(soonest, now))
     };
     // Volumes that came one by one have not been seen together, and may share a service.

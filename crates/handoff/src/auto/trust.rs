@@ -23,7 +23,7 @@ pub fn take(survey: &mut Survey) -> Vec<Notice> {
     if !seen_in_service.is_empty() {
         note_roles(&mut survey.cloud.volumes, &survey.records);
     }
-    let strangers = volumes.values().filter(|volume| volume.role.is_stranger() && volume.attachment.is_none());
+    let strangers = volumes.values().filter(|volume| volume.role.is_stranger());
     strangers.filter_map(|volume| ignore_first_target(survey, volume)).collect()
 }
 

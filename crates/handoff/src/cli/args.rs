@@ -362,7 +362,7 @@ impl Way {
 #[command(override_usage = "ebs-handoff self-test [OPTIONS] --launch-instances\n       \
                             ebs-handoff self-test --clean-up")]
 pub struct SelfTest {
-    /// Agree to two instances and a 1 GiB volume, for some minutes
+    /// Agree to two instances and two 1 GiB volumes, for some minutes
     #[arg(long, required_unless_present = "clean_up")]
     launch_instances: bool,
     /// Only remove what self-tests that were killed have left

@@ -115,7 +115,7 @@ impl Exam<'_> {
             return None;
         }
         let message = format!(
-            "On {host}, {} could start without {}. The stack writes its guard at its next look. If this stays, see why with ebs-handoff status.",
+            "On {host}, {} could start without {}. The stack writes its guard at its next look. If this stays, read the latest execution named guard-{host}.",
             list(lacking.iter().map(|change| &change.guard.unit)),
             volume.id
         );
@@ -135,7 +135,7 @@ fn role(volume: &Volume, facts: Option<&Facts>) -> Option<Finding> {
         }
         Role::Stranger { .. } => {
             let message = format!(
-                "{id} was made from a snapshot and has not been in service, so it is in no set, and no standby takes it. Move it to put it into service. If it is only a backup, take it out of the group."
+                "{id} has not been in service, and may only have copied tags, so it is in no set and no standby takes it. Move it to put it into service. If it is only a backup, take it out of the group."
             );
             Some(Severity::Warning.of(id, "stranger", message).fixed_by(format!("ebs-handoff unenroll {id}")))
         }

@@ -21,18 +21,15 @@ pub fn users(facts: &Facts, volume: &VolumeId) -> Vec<Unit> {
     units
 }
 
-fn followers(facts: &Facts, (volume, named): Named) -> Vec<Unit> {
-    named.map_or_else(|| users(facts, volume), |named| named.0.iter().map(|unit| facts.real_name(unit)).collect())
-}
-
-/// A service that follows `one` and needs `other`.
-pub fn needs_too(facts: &Facts, one: Named, other: Named) -> Option<Unit> {
-    let theirs = [users(facts, other.0), followers(facts, other)].concat();
-    followers(facts, one).into_iter().find(|unit| theirs.contains(unit))
+/// A service that follows `one`, and uses both.
+pub fn needs_too(facts: &Facts, (one, named): Named, other: &VolumeId) -> Option<Unit> {
+    let follows = |unit: &Unit| named.is_none_or(|named| named.0.iter().any(|name| facts.real_name(name) == *unit));
+    let theirs = users(facts, other);
+    users(facts, one).into_iter().find(|unit| follows(unit) && theirs.contains(unit))
 }
 
 pub fn common_service(facts: &Facts, one: Named, other: Named) -> Option<Unit> {
-    needs_too(facts, one, other).or_else(|| needs_too(facts, other, one))
+    needs_too(facts, one, other.0).or_else(|| needs_too(facts, other, one.0))
 }
 
 /// Whether they are in one volume group, array or file system.

@@ -36,6 +36,32 @@ impl Layout {
         !self.mounts.iter().any(|mount| matches!(mount.content, Content::Unknown { .. }))
     }
 
+    /// The same mounts and services, for another file system.
+    pub fn as_pattern(&self) -> Self {
+        let mut pattern = Self { members: Vec::new(), needs: Vec::new(), ..self.clone() };
+        for mount in &mut pattern.mounts {
+            if let Some(filesystem) = mount.filesystem() {
+                mount.content = Content::Unknown { like: Some(filesystem.kind.clone()) };
+            }
+        }
+        pattern
+    }
+
+    /// For a volume from a snapshot, which may be of another file system unless there are several.
+    pub fn restored(self) -> Self {
+        if self.filesystems().count() == 1 { self.as_pattern() } else { self }
+    }
+
+    /// The same file systems, on other volumes.
+    pub fn renamed(mut self, new_id: impl Fn(&VolumeId) -> VolumeId) -> Self {
+        let carriers = self.mounts.iter_mut().flat_map(|mount| match &mut mount.content {
+            Content::Filesystem(filesystem) => &mut filesystem.volumes[..],
+            _ => &mut [],
+        });
+        carriers.chain(&mut self.members).for_each(|id| *id = new_id(id));
+        self
+    }
+
     pub fn rebase(&mut self, from: &MountPoint, to: &MountPoint) {
         for mount in &mut self.mounts {
             mount.path = mount.path.rebased(from, to);

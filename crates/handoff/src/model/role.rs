@@ -6,7 +6,7 @@ use super::VolumeId;
 pub enum Role {
     #[default]
     Current,
-    /// Someone else made it from a snapshot, and it has not been in service. `copied_set` is its `set` tag, where that
+    /// It has not been in service, and someone else made it from a snapshot or tagged it for another's place. `copied_set` is its `set` tag, where that
     /// is the name of a set which is.
     Stranger { copied_set: Option<String> },
     /// Another volume has taken its place. Those that were replaced together share a `generation`.

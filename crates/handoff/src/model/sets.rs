@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::tags::{REPLACES, TEMPORARY};
+use super::tags::{MOUNT, REPLACES, TEMPORARY};
 use super::typed::words;
 use super::{Heir, Records, Role, Volume, VolumeId};
 
@@ -47,12 +47,27 @@ pub fn note_roles(volumes: &mut Volumes, records: &Records) {
     let mut copied = Vec::new();
     for bearers in by_set_tag(volumes, records) {
         let strangers = bearers.iter().filter(|volume| volume.role.is_stranger());
+        copied.extend(displaced(&bearers, records));
         let beside_a_set = strangers.filter(|stranger| bearers.iter().any(|other| is_in_use(other, stranger)));
         copied.extend(beside_a_set.map(|stranger| stranger.id.clone()));
     }
     for id in copied {
         volumes.entry(id).and_modify(|volume| volume.role = Role::Stranger { copied_set: volume.tags.set() });
     }
+}
+
+/// Those that are tagged for a mount point which a member in service has: they were swapped out before the ledger began.
+fn displaced(bearers: &[&Volume], records: &Records) -> Vec<VolumeId> {
+    let (in_service, unknown): (Vec<&Volume>, Vec<&Volume>) =
+        bearers.iter().partition(|volume| records.volume(&volume.id).trusted);
+    let members =
+        in_service.iter().flat_map(|volume| records.volume(&volume.id).mates.into_iter().chain([volume.id.clone()]));
+    let taken: Vec<_> = members.filter_map(|id| records.volume(&id).layout.mount_point().cloned()).collect();
+    let is_displaced = |volume: &&Volume| {
+        let path = volume.tags.get(&MOUNT).and_then(|mount| mount.0);
+        volume.role == Role::Current && volume.attachment.is_none() && path.is_some_and(|path| taken.contains(&path))
+    };
+    unknown.into_iter().filter(is_displaced).map(|volume| volume.id.clone()).collect()
 }
 
 /// A volume's `set` tag, unless that came with a copy of another set's tags.

@@ -377,6 +377,10 @@ impl<'a> Target<'a> {
     fn serve(&mut self, volume: &VolumeId, service: &Service, work: Work) {
         let (facts, unit, remounting) = (self.facts, &service.unit, work == Work::Mount);
         if !service.travels && !self.check_service(volume, service) {
+            if remounting && !service.ran && !service.named {
+                let message = format!("{unit} was not running with {volume}, and {} does not have it.", self.instance);
+                self.found.warn(Code::ServiceLeft, message);
+            }
             return;
         }
         let takes_over = self.view.handoff.claims() && facts.units.get(unit).is_some_and(|fact| fact.enabled);

@@ -4,7 +4,7 @@
 use sha2::{Digest, Sha256};
 use uuid::Builder;
 
-use super::layout::{NEW_OPTIONS, as_pattern, fill_in, identify, in_use, still_fits};
+use super::layout::{NEW_OPTIONS, fill_in, identify, in_use, still_fits};
 use super::{View, neighbours, owed_guards, roles, swap, whole};
 use crate::linux::{holders, sharing};
 use crate::model::tags::SERVICES;
@@ -39,7 +39,7 @@ pub fn choose(view: View, execution: &Execution, found: &mut Findings) -> Vec<Tr
         };
         let before = base.clone().unwrap_or_default();
         transfer.goal = found.take(base.and_then(|base| shape(transfer, base)));
-        let is_swapped_out = |old: &&Transfer| old.target().is_none() && !old.member.was_on_view && !old.was_rescue;
+        let is_swapped_out = |old: &&Transfer| !old.member.was_on_view && !old.was_rescue;
         transfer.member.replaces =
             replaced.as_ref().map(|(old, _)| old).filter(is_swapped_out).map(|old| old.volume().clone());
         whole::check_mount_point(view, transfer, &before, found);
@@ -187,7 +187,7 @@ fn own_layout(view: View, transfer: &Transfer) -> Layout {
     }
     let remembered = view.records.volume(transfer.volume()).layout;
     match source_facts(view, transfer) {
-        Some(facts) if !still_fits(&remembered, transfer.volume(), facts) => as_pattern(&remembered),
+        Some(facts) if !still_fits(&remembered, transfer.volume(), facts) => remembered.as_pattern(),
         _ => remembered,
     }
 }
@@ -202,7 +202,7 @@ fn inherit(volume: &VolumeId, own: &Layout, replaced: &Layout) -> Result<Layout,
         }
         return Ok(Layout { services: replaced.services.clone(), ..own.clone() });
     }
-    let mut layout = Layout { members: own.members.clone(), needs: own.needs.clone(), ..as_pattern(replaced) };
+    let mut layout = Layout { members: own.members.clone(), needs: own.needs.clone(), ..replaced.as_pattern() };
     if let Some(filesystem) = own.filesystems().next() {
         fill_in(&mut layout, filesystem);
     }

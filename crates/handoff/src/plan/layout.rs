@@ -183,14 +183,3 @@ pub fn fill_in(layout: &mut Layout, filesystem: &Filesystem) {
         mount.content = Content::Filesystem(filesystem.clone());
     }
 }
-
-/// The same mounts and services, for another file system.
-pub fn as_pattern(layout: &Layout) -> Layout {
-    let mut pattern = Layout { members: Vec::new(), needs: Vec::new(), ..layout.clone() };
-    for mount in &mut pattern.mounts {
-        if let Some(filesystem) = mount.filesystem() {
-            mount.content = Content::Unknown { like: Some(filesystem.kind.clone()) };
-        }
-    }
-    pattern
-}

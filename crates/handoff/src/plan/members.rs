@@ -125,7 +125,7 @@ impl<'a> Sets<'a> {
         let arriving = moves.iter().filter(|other| other.to == entry.to).count();
         if let Some(set) = sets.max_by_key(|set| set.len()).filter(|set| set.len() > arriving) {
             let message = format!(
-                "{} was made from a snapshot, and has the tags of a set of {} ({}). Name a volume for each member, or look at it with --read-only.",
+                "{} has not been in service, and has the tags of a set of {} ({}). Name a volume for each member, or look at it with --read-only.",
                 stranger.id,
                 set.len(),
                 list(set.iter().map(|volume| &volume.id))

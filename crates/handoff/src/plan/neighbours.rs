@@ -67,8 +67,8 @@ pub fn note<'a>(
     let mut next = 0;
     while let Some((volume, names)) = set.get(next).cloned() {
         let one: Named = (&volume.id, names.as_ref());
-        for (other, theirs) in rest.iter().filter(|(other, _)| other.tags.group() != volume.tags.group()) {
-            let service = sharing::needs_too(facts, one, (&other.id, theirs.as_ref()));
+        for (other, _) in rest.iter().filter(|(other, _)| other.tags.group() != volume.tags.group()) {
+            let service = sharing::needs_too(facts, one, &other.id);
             let path = facts.mounts_of(&other.id).next().map(|mount| mount.path.clone());
             if let Some((service, path)) = service.zip(path).filter(|(_, path)| !belongs_to_host(path)) {
                 neighbours.outside.push(Outside { volume: other.id.clone(), path, service, beside: volume.id.clone() });

@@ -9,12 +9,11 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::View;
-use super::layout::as_pattern;
 use crate::model::tags::{AnySetting, INITIALIZATION_RATE, REPLACES, TARGET, TEMPORARY, Tags, is_key_for};
 use crate::model::typed::OrNone;
 use crate::model::{
-    Cloud, Code, Content, Details, Findings, Formatting, Layout, Limits, MoveRequest, Power, Rate, Reason, Result,
-    Volume, VolumeId, add_new, list, minutes, seconds,
+    Cloud, Code, Details, Findings, Formatting, Limits, MoveRequest, Power, Rate, Reason, Result, Volume, VolumeId,
+    add_new, list, minutes, seconds,
 };
 use crate::run::replacement::{Fate, Replacement, Stage};
 use crate::run::task::{Acquire, Attach, LookAgain, Replace, Start, TaskType, WarmUp};
@@ -189,7 +188,7 @@ pub fn place(handoff: &mut Handoff) {
         let old = handoff.transfer_mut(original);
         let request = MoveRequest { volume: id.clone(), from: None, snapshot: None, ..old.request.clone() };
         let mut new = Transfer {
-            goal: renamed(std::mem::take(&mut old.goal), &pairs),
+            goal: std::mem::take(&mut old.goal).renamed(new_id),
             names: old.names.clone(),
             format: old.format.take().map(|format| Formatting { volume: id.clone(), ..format }),
             held_data: old.held_data,
@@ -209,24 +208,9 @@ pub fn place(handoff: &mut Handoff) {
             new.format = None;
             new.held_data = true;
             new.unchecked = true;
-            if new.goal.filesystems().count() == 1 {
-                new.goal = as_pattern(&new.goal);
-            }
+            new.goal = new.goal.restored();
         }
         old.request.to = OrNone(None);
         handoff.transfers.push(new);
     }
-}
-
-fn renamed(mut layout: Layout, pairs: &[(VolumeId, VolumeId)]) -> Layout {
-    let carriers = layout.mounts.iter_mut().flat_map(|mount| match &mut mount.content {
-        Content::Filesystem(filesystem) => &mut filesystem.volumes[..],
-        _ => &mut [],
-    });
-    for id in carriers.chain(&mut layout.members) {
-        if let Some((_, new)) = pairs.iter().find(|(old, _)| old == id) {
-            *id = new.clone();
-        }
-    }
-    layout
 }

@@ -1,7 +1,7 @@
 //! Only current volumes are put into service, unless a swap says otherwise or nothing newer is left.
 
 use super::{View, replacements};
-use crate::model::tags::SERVICES;
+use crate::model::tags::{SERVICES, TEMPORARY};
 use crate::model::{Code, Findings, Heir, Role, VolumeId};
 use crate::run::Transfer;
 
@@ -21,6 +21,15 @@ pub fn settle(view: View, transfer: &mut Transfer, moves: &[Transfer], found: &m
         }
         _ if transfer.target().is_none() => {}
         Role::Current => transfer.member.becomes_current = true,
+        Role::Stranger { .. }
+            if view.cloud.volumes.get(transfer.volume()).is_some_and(|volume| volume.tags.has(TEMPORARY)) =>
+        {
+            let message = format!(
+                "{} has the tag {TEMPORARY}, so a run is still making it and may delete it. Wait for that run. If none is under way, remove the tag.",
+                transfer.volume()
+            );
+            found.refuse(Code::Busy, message);
+        }
         Role::Stranger { .. } => {
             // If it were only attached and then lost its instance, a standby would start the services in its tag.
             let names_services = view
@@ -62,10 +71,15 @@ fn retired(view: View, transfer: &mut Transfer, heir: &Heir, moves: &[Transfer],
     let is_as_before = usual.mount_point().is_none_or(|path| Some(path) == goal.mount_point())
         || goal.units().any(|unit| usual.units().any(|known| known == unit));
     let current = if let Heir::Volume(heir) = heir { heir.to_string() } else { "CURRENT".to_owned() };
+    let target = transfer.target().and_then(|target| view.cloud.instances.get(target));
+    let comes_beside_heir = matches!(heir, Heir::Volume(heir) if target.is_some_and(|target| target.attachment(heir).is_some()))
+        && transfer.source() != transfer.target();
     let advice = if replacements::zone_needed(view.handoff, view.cloud, transfer).is_some() {
         "No new volume is made for it. To look at it, use --read-only on an instance in its own zone."
     } else if is_writable && is_as_before && !transfer.member.was_serving {
         "In service, it would be a second place for its data. To look at it, use --read-only."
+    } else if comes_beside_heir && goal.mounts.is_empty() {
+        "Only attached beside that one, it could be mounted in its place at the next boot. To look at it, use --read-only."
     } else {
         return;
     };

@@ -11,10 +11,9 @@ use crate::run::Transfer;
 pub fn pairs(moves: &[Transfer], own: &[Layout], found: &mut Findings) -> BTreeMap<usize, usize> {
     let mut pairs: BTreeMap<usize, usize> = BTreeMap::new();
     let arrives = |new: usize| moves[new].target().is_some() && moves[new].target() != moves[new].source();
-    // In an exchange, each volume takes its own layout along.
+    // A volume that goes to another instance takes its services along, so they are not there to inherit.
     let may_replace = |new: usize, old: usize| {
-        let leaves = moves[old].source() == moves[new].target() && moves[old].target() != moves[old].source();
-        arrives(new) && leaves && (moves[old].target().is_none() || own[new].mounts.is_empty())
+        arrives(new) && moves[old].source() == moves[new].target() && moves[old].target().is_none()
     };
     let asked = |new: usize| -> Option<&MountPoint> { moves[new].request.mount.as_ref()?.0.as_ref() };
     let same_device = |new: usize, old: usize| {

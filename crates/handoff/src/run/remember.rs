@@ -127,7 +127,7 @@ fn volume(handoff: &Handoff, transfer: &Transfer, record: &mut VolumeRecord, out
         record.layout = transfer.source_layout.clone();
     }
     // A new volume that never came into service has no layout of its own, so it gets the one that it was meant for.
-    if record.layout.mounts.is_empty() && handoff.is_new_volume(transfer.volume()) {
+    if record.layout.mounts.is_empty() && handoff.is_new_volume(transfer.volume()) && !transfer.request.read_only {
         record.layout = transfer.goal.clone();
     }
     if !handoff.is_going_back() && outcome != Outcome::Stuck {

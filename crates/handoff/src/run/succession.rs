@@ -28,6 +28,11 @@ fn is_attached(handoff: &Handoff, id: &VolumeId) -> bool {
     handoff.transfer(id).is_some_and(|transfer| transfer.now.is_some())
 }
 
+fn new_id(handoff: &Handoff, id: &VolumeId) -> VolumeId {
+    let replacement = handoff.replacements.iter().rfind(|replacement| replacement.original == *id);
+    replacement.and_then(|replacement| replacement.id()).unwrap_or(id).clone()
+}
+
 fn retire(run: &Run, records: &mut Records, id: &VolumeId, successor: Successor) {
     change(records, id, |record| {
         record.parked |= !is_attached(&run.handoff, id);
@@ -45,11 +50,16 @@ fn new_volumes(run: &Run, records: &mut Records) -> Heirs {
         let is_stranger = handoff.transfer(old).is_some_and(|transfer| transfer.member.role.is_stranger());
         if (is_attached(handoff, new) || may_be_written) && !is_attached(handoff, old) && !handoff.is_going_back() {
             let snapshot = replacement.restored_from.clone();
+            let usual = original.layout.renamed(|id| new_id(handoff, id));
             retire(run, records, old, Successor { volume: new.clone(), snapshot, swapped: false });
             change(records, new, |record| {
                 (record.generation, record.successor) = (None, None);
                 record.trusted |= !is_stranger;
                 record.copied_set = original.copied_set;
+                // It was only attached, or mounted for a rescue.
+                if record.layout.mounts.is_empty() {
+                    record.layout = if replacement.is_copy() { usual } else { usual.restored() };
+                }
             });
             heirs.insert(old.clone(), new.clone());
         } else {
@@ -100,6 +110,7 @@ fn arrivals(run: &Run, records: &mut Records) -> Heirs {
 fn mates(run: &Run, heirs: &Heirs, records: &mut Records) {
     let handoff = &run.handoff;
     let has_arrived = run.outcome() == Some(Outcome::Done) && !handoff.is_going_back();
+    let nothing_moves = handoff.transfers.iter().all(|transfer| transfer.stays_at(transfer.source()));
     let before = records.clone();
     let heir_of = |id: &VolumeId| heirs.get(id).unwrap_or(id).clone();
     for transfer in &handoff.transfers {
@@ -109,7 +120,7 @@ fn mates(run: &Run, heirs: &Heirs, records: &mut Records) {
         let mut mates = before.volume(id).mates;
         add_new(&mut mates, predecessors.flat_map(|old| before.volume(old).mates));
         let has_started = has_arrived && transfer.goal.services.iter().any(|service| service.ran || service.named);
-        if member.was_serving && transfer.target() == transfer.source() && heirs.is_empty() {
+        if member.was_serving && nothing_moves {
             mates.clear();
         } else if member.was_serving || has_started {
             mates.retain(|mate| handoff.transfer(mate).is_some());

@@ -116,11 +116,17 @@ async fn observe_guests(cx: &mut StepContext<'_>, seen: &Observed, found: &mut F
     let unfenced = inspect::fence(cx, cloud).await?;
     let mut sources = Guests::new();
     if cx.run.handoff.is_choosing() {
-        if cx.run.job.as_ref().is_some_and(Job::names_volumes) && found.refusals.is_empty() {
+        let may_lack_volumes = cx.run.job.as_ref().is_some_and(Job::names_volumes) && found.refusals.is_empty();
+        if may_lack_volumes {
             neighbours::look(cx, cloud, &seen.details, &seen.records).await?;
         }
         let questions = questions::for_sources(seen.view(&cx.run.handoff, nobody));
         sources = inspect::guests(cx, cloud, questions, &unfenced, found).await?;
+        // A source that was silent a moment ago has yet to say which of its other volumes are needed.
+        let unasked = plan::neighbours::due(seen.view(&cx.run.handoff, nobody));
+        if may_lack_volumes && unasked.iter().any(|(id, _)| sources.get(id).is_some_and(Result::is_ok)) {
+            return Wait::default().end_pass();
+        }
         cx.run.handoff.transfers = goal::choose(seen.view(&cx.run.handoff, &sources), &cx.run.execution, found);
     }
     let view = seen.view(&cx.run.handoff, nobody);

@@ -41,7 +41,7 @@ pub struct App {
 pub struct Asked {
     /// Something that leaves the service down.
     pub down: bool,
-    /// The same for a volume that is not current, which matters only if a swap overtakes it.
+    /// The same for a volume that is not current, which matters only if a swap or a replacement overtakes it.
     pub down_for_another: bool,
     /// To put another volume in a current one's place.
     pub swap: bool,

@@ -16,8 +16,14 @@ const ALERT_MINUTES: u64 = 17;
 
 impl Script {
     pub(super) async fn judge_services(&mut self) {
-        let is_orphan = |app: &App| self.is_orphaned(app) && !self.is_told_of(app);
-        if self.apps.iter().any(|app| is_orphan(app) && app.host.is_some() && !app.asked.down) {
+        self.follow_clones();
+        let awaits_alert = |app: &App| {
+            let (mut app, reports) = (app.clone(), self.reports_about(app));
+            self.follow_reports(&mut app, &reports);
+            let has_served = app.host.is_some() || reports.iter().any(|report| report.outcome == Outcome::Done);
+            has_served && self.is_orphaned(&app) && !self.is_told_of(&app) && !app.asked.down && !app.quarantined
+        };
+        if self.apps.iter().any(awaits_alert) {
             pass(ALERT_MINUTES * 60).await;
             settle(&self.world).await;
         }
@@ -30,6 +36,17 @@ impl Script {
             self.judge_idle_hosts(&app);
             self.judge_data(&app);
             self.apps[n] = app;
+        }
+    }
+
+    /// What is made to replace a clone is a clone too.
+    fn follow_clones(&mut self) {
+        for (_, report) in self.ended() {
+            for (old, new) in report.volumes.iter().filter_map(|each| Some((each.replaces.as_ref()?, &each.volume))) {
+                for app in self.apps.iter_mut().filter(|app| app.given_up.contains(old.as_str())) {
+                    app.given_up.insert(new.to_string());
+                }
+            }
         }
     }
 
@@ -74,6 +91,8 @@ impl Script {
             };
             for each in report.volumes.iter().filter(|each| family.contains_key(each.volume.as_str())) {
                 let id = each.volume.to_string();
+                // A request may have named it before its run had made it current.
+                app.asked.down |= each.replaces.is_some() && app.asked.down_for_another;
                 let replaces = each.replaces.as_ref().is_some_and(|old| app.current.contains(old.as_str()));
                 let is_swapped_in = app.asked.swap && !each.services.is_empty() && each.now.0.is_some();
                 if report.outcome == Outcome::Done && each.now.0.is_some() && (replaces || is_swapped_in) {
@@ -96,7 +115,11 @@ impl Script {
                 app.current = volumes.iter().cloned().collect();
                 app.strangers.retain(|volume| !volumes.contains(volume));
             }
-            app.unknown &= reports.is_empty();
+            let has_seen_it = |report: &Report| {
+                let mut services = report.volumes.iter().flat_map(|each| &each.services);
+                report.outcome == Outcome::Done && services.any(|unit| unit.as_str() == app.unit())
+            };
+            app.unknown &= !reports.last().is_some_and(has_seen_it);
             (app.host, app.parked) = (Some(host.clone()), false);
             return;
         }

@@ -6,4 +6,5 @@ mod moves;
 mod postgres;
 mod scaling;
 mod self_test;
+mod sets;
 mod world;

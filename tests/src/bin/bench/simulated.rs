@@ -155,12 +155,13 @@ pub fn sweep() {
             world.serve(&volume, &host);
             world.join("web", &host);
             world.machine.run(&json!({"adopt": {"instance": host}})).await;
+            world.machine.run(&json!({"guard": {"instance": host}})).await;
         }
         let sweep = json!({"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}});
         world.functions.invoke("dispatch", sweep.clone()).await.expect("the first sweep works");
         let (calls, executions) = (world.calls().len(), world.executions().len());
         world.functions.invoke("dispatch", sweep).await.expect("the second sweep works");
         let (calls, executions) = (world.calls().len() - calls, world.executions().len() - executions);
-        println!("a sweep over {VOLUMES} volumes with nothing to do: {calls} calls, {executions} executions");
+        println!("a sweep over {VOLUMES} volumes with nothing new: {calls} calls, {executions} executions");
     });
 }

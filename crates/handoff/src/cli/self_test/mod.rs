@@ -24,7 +24,7 @@ const IMAGE: &str = "resolve:ssm:/aws/service/ami-amazon-linux-latest/al2023-ami
 const USER_DATA: &str = "#!/bin/bash\nshutdown -h +60\n";
 const SCRIPT: &str = include_str!("guest.sh");
 /// As the script has them.
-const MOUNT: &str = "/mnt/ebs-handoff-self-test";
+const MOUNTS: [&str; scratch::VOLUMES] = ["/mnt/ebs-handoff-self-test", "/mnt/ebs-handoff-self-test-log"];
 const SERVICE: &str = "ebs-handoff-self-test.service";
 const REGISTRATION: Duration = minutes(10);
 
@@ -54,12 +54,12 @@ pub async fn run(session: &Session<'_>, options: &SelfTest) -> Answer<u8> {
             let message = format!("The stack does not serve the group {GROUP}. Add it to the Groups parameter.");
             return Err(Error::Setup(message).into());
         }
-        tell(session, "Launching two instances and making a volume.");
+        tell(session, "Launching two instances and making two volumes.");
         // Ctrl-C waits for this, or what it makes might not be found in time.
         let result = match scratch.make(aws, &launch(options)).await {
             Err(error) => Err(error),
-            Ok((volume, hosts)) => tokio::select! {
-                result = exercise(session, &volume, &hosts, &mut verdict.runs) => result,
+            Ok((volumes, hosts)) => tokio::select! {
+                result = exercise(session, &volumes, &hosts, &mut verdict.runs) => result,
                 () = console.interrupt.notified() => {
                     interrupted = true;
                     Err(Error::Setup("It was interrupted.".into()))
@@ -104,29 +104,29 @@ fn launch(options: &SelfTest) -> Launch {
 
 async fn exercise(
     session: &Session<'_>,
-    volume: &VolumeId,
+    volumes: &[VolumeId],
     [a, b]: &[InstanceId; 2],
     runs: &mut Vec<Timed>,
 ) -> Result<()> {
     tell(session, &format!("Waiting for the SSM agents of {a} and {b}."));
     let install = async |id: &InstanceId| script(session, id, &format!("install_writer {id}"), REGISTRATION).await;
     futures::try_join!(install(a), install(b))?;
-    let to = |id: &InstanceId| MoveRequest::new(volume.clone(), Some(id.clone()));
+    let to = |id: &InstanceId| vec![MoveRequest::new(volumes[0].clone(), Some(id.clone()))];
 
-    tell(session, "\nFormatting the volume, and starting a service that writes to it.");
-    let first = MoveRequest {
-        mount: Some(OrNone(Some(MountPoint::reported(MOUNT)))),
+    tell(session, "\nFormatting the volumes, and starting a service that writes to both.");
+    let first = |(volume, path): (&VolumeId, &str)| MoveRequest {
+        mount: Some(OrNone(Some(MountPoint::reported(path)))),
         services: Some(Services(vec![Unit::reported(SERVICE)])),
         format: Some(Format::Ext4),
-        ..to(a)
+        ..MoveRequest::new(volume.clone(), Some(a.clone()))
     };
-    handoff(session, "attach", first, Outcome::Done, runs).await?;
+    handoff(session, "attach", volumes.iter().zip(MOUNTS).map(first).collect(), Outcome::Done, runs).await?;
 
-    tell(session, "\nMoving it.");
+    tell(session, "\nMoving one. The other must come along.");
     handoff(session, "move", to(b), Outcome::Done, runs).await?;
     let last_line = script(session, a, "break_writer", minutes(1)).await?;
 
-    tell(session, "\nMoving it back, to where the service now fails. This must be undone.");
+    tell(session, "\nMoving them back, to where the service now fails. This must be undone.");
     handoff(session, "rollback", to(a), Outcome::RolledBack, runs).await?;
     script(session, b, &format!("check_writer {}", quoted(last_line.trim())), minutes(1)).await.map(drop)
 }
@@ -134,12 +134,12 @@ async fn exercise(
 async fn handoff(
     session: &Session<'_>,
     name: &'static str,
-    entry: MoveRequest,
+    moves: Vec<MoveRequest>,
     expected: Outcome,
     runs: &mut Vec<Timed>,
 ) -> Result<()> {
     let (began, mut progress) = (session.aws.now(), Progress::new(session));
-    let job = Job::Handoff(Request { moves: vec![entry], ..Request::default() });
+    let job = Job::Handoff(Request { moves, ..Request::default() });
     let report = submit::submit(session, &job, &mut progress).await?;
     let (outcome, took_ms) = (report.outcome, session.aws.now().since(began).as_millis() as u64);
     if !session.common.json {

@@ -1,4 +1,4 @@
-//! The self-test's instances and volume. They are tagged as they are made, so that none can be lost track of.
+//! The self-test's instances and volumes. They are tagged as they are made, so that none can be lost track of.
 
 use std::time::Duration;
 
@@ -6,10 +6,11 @@ use crate::aws::{Aws, Launch};
 use crate::model::tags::{self, Tags};
 use crate::model::{Error, InstanceId, Resource, Result, VolumeId, add_new, minutes, seconds};
 
-/// A group of its own, so that no real standby can take its volume.
+/// A group of its own, so that no real standby can take its volumes.
 pub const GROUP: &str = "ebs-handoff-self-test";
 /// Its value tells one test from another.
 const MARK: &str = "ebs-handoff-self-test";
+pub const VOLUMES: usize = 2;
 const PATIENCE: Duration = minutes(10);
 /// For this long, a resource that EC2 does not know may only be too new.
 const TOO_NEW: Duration = seconds(30);
@@ -39,13 +40,17 @@ impl Scratch {
         Tags(tags.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
     }
 
-    pub async fn make(&mut self, aws: &Aws, launch: &Launch) -> Result<(VolumeId, [InstanceId; 2])> {
+    pub async fn make(&mut self, aws: &Aws, launch: &Launch) -> Result<(Vec<VolumeId>, [InstanceId; 2])> {
         let (instances, zone) = aws.launch_pair(launch, &self.tags(), self.token()).await?;
         self.left.extend(instances.iter().cloned().map(Resource::Instance));
-        let volume = aws.create_small_volume(&zone, &self.tags(), self.token()).await?;
-        self.left.push(Resource::Volume(volume.clone()));
+        let mut volumes = Vec::new();
+        for number in 0..VOLUMES {
+            let volume = aws.create_small_volume(&zone, &self.tags(), &format!("{}-{number}", self.token())).await?;
+            self.left.push(Resource::Volume(volume.clone()));
+            volumes.push(volume);
+        }
         let pair = instances.try_into().map_err(|_| Error::Setup("EC2 did not launch two instances.".into()))?;
-        Ok((volume, pair))
+        Ok((volumes, pair))
     }
 
     /// One that cannot be removed does not keep the others.

@@ -68,7 +68,9 @@ impl Model {
 
     /// The disk that an fstab line would mount.
     pub(super) fn disk_of(&self, entry: &fstab::Entry) -> Option<&Plugged> {
-        self.disks.values().find(|plugged| match entry.uuid() {
+        // Of two disks with one UUID, it is the one that is mounted there.
+        let mounted = self.mount_at(&entry.path).and_then(|mount| self.disks.get(&mount.volume));
+        mounted.into_iter().chain(self.disks.values()).find(|plugged| match entry.uuid() {
             Some(uuid) => plugged.uuid().as_deref() == Some(uuid),
             None => {
                 entry.source.strip_prefix("/dev/") == Some(&plugged.name)
