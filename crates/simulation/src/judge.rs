@@ -22,6 +22,12 @@ pub fn report(execution: &Execution) -> Option<Report> {
     serde_json::from_str(execution.output.as_ref().or(execution.cause.as_ref())?).ok()
 }
 
+/// An execution that is aborted at its very end has no output, but has published its report.
+pub fn published_report(world: &World, execution: &Execution) -> Option<Report> {
+    let event = world.published().into_iter().find(|event| event["resources"][0] == execution.arn)?;
+    serde_json::from_value(event["detail"].clone()).ok()
+}
+
 /// What holds in any world. The referee has watched 1, 2, 3 and 6 all along, and IAM has watched 8.
 pub fn at_rest(world: &World) -> Vec<String> {
     at_rest_after(world, world.verdict().broken, &BTreeSet::new())
@@ -73,10 +79,9 @@ fn new_volumes(world: &World, recalled: &BTreeSet<String>, failures: &mut Failur
         });
         failures.add_if(mark.is_some_and(|mark| !marks.insert(mark)), || format!("{id} was made by a retry"));
     }
-    // An execution that is aborted at its very end has no output, but has published its report.
-    let published =
-        world.published().into_iter().filter_map(|event| serde_json::from_value(event["detail"].clone()).ok());
-    let reports: Vec<Report> = world.reports("").into_iter().chain(published).collect();
+    let executions = world.executions();
+    let reports: Vec<Report> =
+        executions.iter().filter_map(|run| report(run).or_else(|| published_report(world, run))).collect();
     let told: BTreeSet<String> =
         reports.iter().flat_map(|report| &report.volumes).map(|each| each.volume.to_string()).collect();
     let changes = world.changes();

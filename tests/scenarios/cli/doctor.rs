@@ -176,9 +176,11 @@ async fn dangers_to_a_set() {
     world.resize("web", 2);
     pass(100).await;
 
-    let found = examine(&world).await;
-    for finding in ["problem incomplete-set", "problem mount-changed", "problem launch-failed", "warning stranger"] {
-        assert!(found.contains(&finding.to_owned()), "{finding} is not in {found:?}");
+    let found = pipe(&world).run("doctor").await.exits(3).out;
+    for finding in
+        ["problem [incomplete-set]", "problem [mount-changed]", "problem [launch-failed]", "warning [stranger]"]
+    {
+        assert!(found.contains(finding), "{finding} is not in {found}");
     }
 }
 

@@ -89,7 +89,8 @@ async fn a_copy_is_like_its_original_and_stands_for_it_from_then_on() {
     assert!(world.ask(across(&volume, &b)).await.is("unchanged").warns("replaced"));
     let third = successor(world.ask(across(&volume, &a)).await.is("done"), &copy);
     world.assert_serves(&third, &a);
-    assert_eq!(world.send(&volume, "none").await.is("done").volumes[0].volume.as_str(), third);
+    let detach = json!({"moves": [{"volume": volume, "to": "none", "from": a}]});
+    assert_eq!(world.ask(detach).await.is("done").volumes[0].volume.as_str(), third);
     assert_nothing_left(&world);
 }
 

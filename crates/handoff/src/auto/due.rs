@@ -1,6 +1,5 @@
 //! The runs to start, and the hooks to complete.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -124,8 +123,9 @@ fn offers(survey: &mut Survey, now: Time) -> Vec<DispatchAction> {
         let key = survey.watch(Resource::Volume(set[0].id.clone())).tries.next(purpose, RETRY, now);
         actions.extend(key.map(|key| claim(instance, key)));
     }
+    let prospects = standby::Prospects::of(&seen);
     let check = |instance: &&Instance| {
-        let kinds: BTreeSet<String> = standby::prospects(instance, &sets, &seen).map(|(kind, _)| kind).collect();
+        let kinds = prospects.kinds_for(instance);
         if !fitness::is_check_due(&instance.id, &kinds, &seen, now) {
             return None;
         }

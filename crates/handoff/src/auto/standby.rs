@@ -1,5 +1,6 @@
 //! Which sets are orphaned, and which of them a standby takes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::fitness;
@@ -39,18 +40,27 @@ pub fn sets(survey: &Survey) -> Vec<Vec<&Volume>> {
     sets
 }
 
-/// The sets that a standby is checked against, each with its kind.
-pub fn prospects<'a, 'b>(
-    instance: &'b Instance,
-    sets: &'b [Vec<&'a Volume>],
-    survey: &'b Survey,
-) -> impl Iterator<Item = (String, &'b [&'a Volume])> {
-    let is_parked = |volume: &&Volume| survey.records.volume(&volume.id).parked;
-    // Tags alone do not say which of its services have run, and adoption is about to.
-    let is_unseen = |volume: &&Volume| volume.attachment.is_some() && survey.records.volume(&volume.id).last.is_none();
-    let may_come =
-        sets.iter().filter(move |set| suits(instance, set) && !set.iter().all(is_parked) && !set.iter().any(is_unseen));
-    may_come.filter_map(|set| Some((fitness::kind(set, survey)?, &set[..])))
+/// The sets that standbys are checked against, each with its kind.
+pub struct Prospects<'a>(Vec<(String, Vec<&'a Volume>)>);
+
+impl<'a> Prospects<'a> {
+    pub fn of(survey: &'a Survey) -> Self {
+        let is_parked = |volume: &&Volume| survey.records.volume(&volume.id).parked;
+        // Tags alone do not say which of its services have run, and adoption is about to.
+        let is_unseen =
+            |volume: &&Volume| volume.attachment.is_some() && survey.records.volume(&volume.id).last.is_none();
+        let may_come = sets(survey).into_iter().filter(|set| !set.iter().all(is_parked) && !set.iter().any(is_unseen));
+        Self(may_come.filter_map(|set| Some((fitness::kind(&set, survey)?, set))).collect())
+    }
+
+    /// One set of each kind that could come to the instance.
+    pub fn for_instance(&self, instance: &Instance) -> BTreeMap<&String, &[&'a Volume]> {
+        self.0.iter().filter(|(_, set)| suits(instance, set)).map(|(kind, set)| (kind, &set[..])).collect()
+    }
+
+    pub fn kinds_for(&self, instance: &Instance) -> BTreeSet<String> {
+        self.for_instance(instance).into_keys().cloned().collect()
+    }
 }
 
 pub fn is_dying(id: &InstanceId, survey: &Survey) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::standby;
+use super::standby::Prospects;
 use crate::linux::orders;
 use crate::model::{
     AutoJob, Cloud, Details, Facts, Findings, Guests, Instance, MoveRequest, Orders, Question, Reason, Survey, Time,
@@ -33,11 +33,8 @@ impl<'a> Rehearsal<'a> {
             survey.cloud.volumes.iter().map(|(id, volume)| (id.clone(), Volume { attachment: None, ..volume.clone() })),
         );
         let mut this = Self { instance, survey, cloud, kinds: Vec::new(), handoffs: Vec::new(), now };
-        for (kind, set) in standby::prospects(instance, &standby::sets(survey), survey) {
-            if this.kinds.contains(&kind) {
-                continue;
-            }
-            this.kinds.push(kind);
+        for (kind, set) in Prospects::of(survey).for_instance(instance) {
+            this.kinds.push(kind.clone());
             if this.handoffs.len() == MAX_LAYOUTS {
                 continue;
             }

@@ -1,11 +1,11 @@
 //! The job of a standby: it is checked and guarded as it launches and now and then, and takes an orphaned set once there is one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::instance::{enrolled, not_enrolled, set_transfers};
 use crate::auto::fitness;
-use crate::auto::standby::{self, Choice};
+use crate::auto::standby::{self, Choice, Prospects};
 use crate::auto::standby_check::Rehearsal;
 use crate::model::{
     AutoJob, Cloud, Findings, Fitness, Guests, Instance, InstanceId, Looked, Orders, Power, Rejected, Rung, Survey,
@@ -40,8 +40,7 @@ pub async fn claim(
     handoff.trial.earlier_rejections = if is_launching { fitness::earlier_rejections(instance, &survey) } else { 0 };
     handoff.trial.is_old_news = handoff.trial.earlier_rejections > 0;
 
-    let kinds: BTreeSet<String> =
-        standby::prospects(instance, &standby::sets(&survey), &survey).map(|(kind, _)| kind).collect();
+    let kinds = Prospects::of(&survey).kinds_for(instance);
     let check_is_due = handoff.standby_check == StandbyCheck::Due
         && standby::is_available(instance, &survey)
         && (is_launching || fitness::is_check_due(id, &kinds, &survey, now));

@@ -39,7 +39,7 @@ pub fn choose(view: View, execution: &Execution, found: &mut Findings) -> Vec<Tr
         };
         let before = base.clone().unwrap_or_default();
         transfer.goal = found.take(base.and_then(|base| shape(transfer, base)));
-        let is_swapped_out = |old: &&Transfer| !old.member.was_on_view && !old.was_rescue;
+        let is_swapped_out = |old: &&Transfer| has_a_service_to_give(old);
         transfer.member.replaces =
             replaced.as_ref().map(|(old, _)| old).filter(is_swapped_out).map(|old| old.volume().clone());
         whole::check_mount_point(view, transfer, &before, found);
@@ -180,7 +180,15 @@ fn new_uuid(execution: &Execution, volume: &VolumeId) -> String {
     Builder::from_random_bytes(std::array::from_fn(|index| digest[index])).into_uuid().to_string()
 }
 
+/// A volume that is only being looked at has none, unless it is the current one.
+fn has_a_service_to_give(transfer: &Transfer) -> bool {
+    transfer.member.role == Role::Current || transfer.member.was_serving
+}
+
 fn own_layout(view: View, transfer: &Transfer) -> Layout {
+    if transfer.target().is_none() && !has_a_service_to_give(transfer) {
+        return Layout { services: Vec::new(), ..transfer.source_layout.clone() };
+    }
     let leaves_rescue = (transfer.was_rescue || transfer.member.was_on_view) && !transfer.request.read_only;
     if transfer.as_is || (!transfer.source_layout.mounts.is_empty() && !leaves_rescue) {
         return transfer.source_layout.clone();

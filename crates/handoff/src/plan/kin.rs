@@ -87,7 +87,7 @@ impl Kin {
     }
 }
 
-/// Whether a move would keep a volume in the use that it has.
+/// Whether a move would keep a volume in the use that it has, or says where to detach it from.
 fn is_used_as_asked(entry: &MoveRequest, record: &VolumeRecord) -> bool {
     let usual = record.layout.mount_point();
     let mount_fits = match &entry.mount {
@@ -97,5 +97,6 @@ fn is_used_as_asked(entry: &MoveRequest, record: &VolumeRecord) -> bool {
     };
     let drops_services =
         entry.services.as_ref().is_some_and(|named| named.0.is_empty()) && !record.layout.services.is_empty();
-    entry.to.0.is_some() && mount_fits && !drops_services && (!entry.read_only || record.rescue)
+    let names_its_host = entry.from.is_some() && entry.from == record.host;
+    (entry.to.0.is_some() || names_its_host) && mount_fits && !drops_services && (!entry.read_only || record.rescue)
 }

@@ -28,7 +28,7 @@ pub fn make(view: View, found: &mut Findings) -> Plan {
         if stays {
             warn_of_other_device(view, transfer, at, found);
         } else {
-            plan.add(AwaitFree { from: at.clone(), first_sent: None, last_sent: None, forced: None });
+            plan.add(AwaitFree::new(at.clone()));
             arriving.push(transfer);
         }
         if !stays || is_mounted_otherwise(view, transfer, at) {

@@ -1,7 +1,7 @@
 //! The orders that put a guest back as it was, from its journal.
 
 use super::task::{Acquire, LookAgain, Need, Release, TaskType};
-use super::{Handoff, Plan};
+use super::{Handoff, Plan, Transfer};
 use crate::model::{Guard, GuardChange, InstanceId, Journal, Mounting, Orders, StopUnit, Unit, add_new};
 
 /// Gives a guest the orders that finish its part. In a rollback that is all that restores it. On the way forward it is
@@ -43,7 +43,9 @@ fn undoing(handoff: &Handoff, instance: &InstanceId, journal: &Journal) -> Order
     // A target keeps its new guards, or its service could start on the empty directory. But a service that was running
     // there before must be able to run again.
     let stays = |guard: &Guard| {
-        let only_visited = handoff.transfer(&guard.volume).is_some_and(|transfer| transfer.source() != Some(instance));
+        let was_in_use_here =
+            |transfer: &Transfer| transfer.source() == Some(instance) && transfer.shows_usual_layout();
+        let only_visited = handoff.transfer(&guard.volume).is_some_and(|transfer| !was_in_use_here(transfer));
         only_visited && !journal.stopped.contains(&guard.unit)
     };
     let guards = journal.guards.iter().filter(|guard| !stays(guard));

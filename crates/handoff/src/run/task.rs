@@ -209,6 +209,8 @@ pub struct AwaitFree {
     /// When EC2 last accepted it. `None` while one is still to be sent.
     pub last_sent: Option<Time>,
     pub forced: Option<Time>,
+    /// Since when every read has shown it gone.
+    pub gone_since: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -269,6 +271,12 @@ pub struct LookAgain {
 impl Stop {
     pub fn new(instance: &InstanceId) -> Self {
         Self { instance: instance.clone(), asked: None, forced: None }
+    }
+}
+
+impl AwaitFree {
+    pub fn new(from: Attachment) -> Self {
+        Self { from, first_sent: None, last_sent: None, forced: None, gone_since: None }
     }
 }
 

@@ -1,13 +1,17 @@
 //! Waits until the volumes are free, and forces those for which the ladder says so.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::aws::Manner;
-use crate::model::{Attachment, HookResult, InstanceId, Time};
+use crate::model::{Attachment, HookResult, InstanceId, Time, seconds};
 use crate::ops::{PassResult, StepContext, lifecycle};
+use crate::run::patience::LAG;
 use crate::run::task::{Attach, AwaitFree, Release, ReleaseState, TaskType};
 use crate::run::{Failure, Run};
 use crate::run::{ladder, progress};
+
+const STEADY: Duration = seconds(3);
 
 pub async fn pass(cx: &mut StepContext<'_>) -> PassResult {
     watch_terminating_sources(cx).await?;
@@ -29,8 +33,15 @@ pub async fn pass(cx: &mut StepContext<'_>) -> PassResult {
         let is_leaving = free.last_sent.is_some() || free.forced.is_some() || is_terminating(&cx.run, instance);
         let still_listed =
             sources.get(instance).is_some_and(|source| !source.is_gone() && source.attachment(volume).is_some());
-        if is_leaving && has_left(&free.from) && !still_listed {
-            progress::note_free(&mut cx.run, volume, now);
+        let is_gone = is_leaving && has_left(&free.from) && !still_listed;
+        // Nothing that follows would notice reads from before it was attached, in which it is free too.
+        let is_doubtful = free.from.made.is_some_and(|made| now < made + LAG) && !cx.run.plan.has_pending::<Attach>();
+        let gone_since = if is_gone && is_doubtful { free.gone_since.or(Some(now)) } else { None };
+        cx.run.plan.get_mut::<AwaitFree>(volume).gone_since = gone_since;
+        if is_gone {
+            if gone_since.is_none_or(|since| now >= since + STEADY) {
+                progress::note_free(&mut cx.run, volume, now);
+            }
         } else if ladder::should_force(&mut cx.run, free, seen.attachment.as_ref().map(|at| at.link), now)? {
             cx.save().await?;
             cx.aws.detach(volume, instance, Manner::Forced).await?;

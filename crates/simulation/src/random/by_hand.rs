@@ -25,6 +25,7 @@ impl Script {
             11..14 => self.switch_power(&host),
             14 => self.retire_host(&host).await,
             15 => self.name_set(n).await,
+            16 => self.interrupt_spot(&host).await,
             _ => self.befall(&host, n),
         }
     }
@@ -150,14 +151,31 @@ impl Script {
     }
 
     fn switch_power(&mut self, host: &str) {
-        let is_member = self.scaling && self.world.members(SCALING_GROUP).iter().any(|(id, _)| id == host);
         match self.world.state(host) {
             "stopped" => self.world.start(host),
-            "running" if !is_member => self.world.stop(host),
+            "running" if !self.is_member(host) => self.world.stop(host),
             _ => return,
         }
         self.note(format!("{host} is switched by hand, and is {}", self.world.state(host)));
         self.chapter.disturbed.insert(host.to_owned());
+    }
+
+    /// Spot stops a host, and starts it again when there is capacity.
+    async fn interrupt_spot(&mut self, host: &str) {
+        if !self.is_up(host) || !self.hosts.contains(&host.to_owned()) || self.is_member(host) {
+            return;
+        }
+        self.note(format!("Spot stops {host} for some minutes"));
+        self.world.reclaim(host, "stop");
+        self.harm(host);
+        pass(400).await;
+        if self.world.state(host) == "stopped" {
+            self.world.start(host);
+        }
+    }
+
+    fn is_member(&self, host: &str) -> bool {
+        self.scaling && self.world.members(SCALING_GROUP).iter().any(|(id, _)| id == host)
     }
 
     async fn name_set(&mut self, n: usize) {
@@ -170,8 +188,7 @@ impl Script {
 
     /// An idle host leaves the group and ends, or was only meant to.
     async fn retire_host(&mut self, host: &str) {
-        let is_member = self.scaling && self.world.members(SCALING_GROUP).iter().any(|(id, _)| id == host);
-        if !self.is_up(host) || !self.world.data_volumes(host).is_empty() || is_member {
+        if !self.is_up(host) || !self.world.data_volumes(host).is_empty() || self.is_member(host) {
             return;
         }
         self.run(&format!("unenroll {host}"), "").await;

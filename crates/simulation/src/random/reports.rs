@@ -75,7 +75,11 @@ impl Script {
     /// The runs of this chapter that have a report, in the order in which they ended.
     pub(super) fn ended(&self) -> Vec<(Execution, Report)> {
         let runs = self.world.executions().into_iter().skip(self.chapter.executions);
-        let mut ended: Vec<_> = runs.filter_map(|run| judge::report(&run).map(|report| (run, report))).collect();
+        let with_report = |run: Execution| {
+            let report = judge::report(&run).or_else(|| judge::published_report(&self.world, &run))?;
+            Some((run, report))
+        };
+        let mut ended: Vec<_> = runs.filter_map(with_report).collect();
         ended.sort_by_key(|(run, _)| run.stopped);
         ended
     }

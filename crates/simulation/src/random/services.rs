@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use ebs_handoff::model::{ActionKind, Outcome, Report};
-use sandbox::Breach;
+use sandbox::{Breach, Execution};
 
 use super::app::App;
 use super::script::Script;
@@ -140,6 +140,18 @@ impl Script {
             let standby = self.fit_standby(app);
             self.failures
                 .add_if(standby.is_some(), || format!("{name} runs nowhere, though the standby {standby:?} is fit"));
+        }
+        // Its own host, back from a Spot stop, is as good as a standby.
+        let is_evacuation = |(run, _): &&(Execution, Report)| run.name.starts_with("evacuate");
+        let ended = self.ended();
+        let evacuated = ended.iter().filter(is_evacuation).flat_map(|(_, report)| &report.volumes);
+        let homes =
+            evacuated.filter(|each| app.current.contains(each.volume.as_str())).map(|each| each.from.to_string());
+        let is_back = |home: &String| Some(home) == app.host.as_ref() && self.is_up(home);
+        if let Some(home) =
+            homes.into_iter().find(is_back).filter(|_| self.is_orphaned(app) && !app.parked && !app.quarantined)
+        {
+            self.failures.0.push(format!("{name} runs nowhere, though {home} is back"));
         }
         app.host = None;
     }

@@ -31,7 +31,7 @@ fn asking(rung: Rung, stop_harm: Option<&str>) -> Run {
     run.handoff = Handoff::of(vec![transfer], [source()]);
     run.handoff.limits = Limits { rung, force_after: Span(minutes(1)), ..Limits::default() };
     let mut plan = Plan::default();
-    plan.add(AwaitFree { from, first_sent: None, last_sent: None, forced: None });
+    plan.add(AwaitFree::new(from));
     let stop = vec![StopUnit { unit: "app".parse().unwrap(), revive: false }];
     let release = Release {
         instance: source(),

@@ -53,6 +53,7 @@ stored_structs! {
         first_sent: Option<Time> = "first_sent",
         last_sent: Option<Time> = "last_sent",
         forced: Option<Time> = "forced",
+        gone_since: Option<Time> = "gone_since",
     }
 
     Attach as StoredAttach {
