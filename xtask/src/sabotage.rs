@@ -76,7 +76,7 @@ const ALL: [Sabotage; 10] = [
     },
     Sabotage {
         name: "no guard until a volume moves",
-        file: "crates/handoff/src/run/remember.rs",
+        file: "crates/handoff/src/run/remember_hosts.rs",
         sound: "is_here && transfer.member.lacks_guards",
         broken: "false",
     },

@@ -4,9 +4,9 @@ use std::process::Command;
 use std::thread::{panicking, sleep};
 use std::time::{Duration, Instant};
 
-use sandbox::Fleet;
 use sandbox::guest::model::Service;
 use sandbox::serve::{GuestKind, Sandbox};
+use sandbox::{Call, Fleet};
 use serde_json::Value;
 
 pub const GROUP_TAG: &str = "ebs-handoff:group";
@@ -65,6 +65,13 @@ impl Account {
         Pair { volume, source, target }
     }
 
+    /// Two stacks must not serve one group, so the first stops acting by itself before a test installs another.
+    pub fn disable_rules(&self) {
+        for rule in self.aws(&["events", "list-rules"])["Rules"].as_array().unwrap() {
+            self.aws(&["events", "disable-rule", "--name", rule["Name"].as_str().unwrap()]);
+        }
+    }
+
     pub fn enroll(&self, Pair { volume, source, target }: &Pair) {
         self.handoff(&["enroll", "--group", "app", volume, source, target]).exits(0);
     }
@@ -77,6 +84,13 @@ impl Drop for Account {
             assert_eq!(self.fleet.verdict().denied, [].into());
         }
     }
+}
+
+/// The changing calls, less those that write guards: after an adoption they come by themselves, at any moment.
+pub fn changes(fleet: &Fleet) -> Vec<Call> {
+    let writes_guards =
+        |call: &Call| call.params["Comment"].as_str().is_some_and(|run| run.starts_with("ebs-handoff guard-"));
+    fleet.changes().into_iter().filter(|call| !writes_guards(call)).collect()
 }
 
 pub fn app() -> Service {

@@ -75,8 +75,7 @@ fn the_commands_that_doctor_gives_fix_what_it_found() {
     let pair = account.pair(app());
     account.enroll(&pair);
     let doctor = || account.handoff(&["doctor", "--json"]).json()["findings"].as_array().unwrap().clone();
-    let adopted = || account.handoff(&["status", "--json"]).json()["volumes"][0]["last"].is_object().then_some(());
-    eventually("the adoption", adopted);
+    eventually("the adoption", || account.fleet.guest(&pair.source, |guest| guest.is_guarded("app")).then_some(()));
     account.fleet.group("my web").launch_hook(std::time::Duration::from_secs(60)).size(0).create();
     account.fleet.join("my web", &pair.source);
     account.fleet.delete_on_termination(&pair.volume);

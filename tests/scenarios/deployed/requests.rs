@@ -3,7 +3,7 @@
 use sandbox::serve::GuestKind;
 use serde_json::json;
 
-use super::account::{Account, Pair, app};
+use super::account::{Account, Pair, app, changes};
 
 #[test]
 fn a_bad_request_is_refused_by_name_with_nothing_touched() {
@@ -13,7 +13,7 @@ fn a_bad_request_is_refused_by_name_with_nothing_touched() {
     let Pair { volume, target, .. } = &pair;
     let stranger = account.fleet.instance().launch();
     let (no_volume, no_instance) = ("vol-0123456789abcdef0", "i-0123456789abcdef0");
-    let changes = account.fleet.changes().len();
+    let before = changes(&account.fleet).len();
 
     for (request, named) in [
         (json!({}), "moves"),
@@ -30,5 +30,5 @@ fn a_bad_request_is_refused_by_name_with_nothing_touched() {
         assert_eq!(execution.report["outcome"], "refused");
         assert!(execution.report["reasons"].to_string().contains(named), "{request}: {execution:#?}");
     }
-    assert_eq!(account.fleet.changes().len(), changes);
+    assert_eq!(changes(&account.fleet).len(), before);
 }

@@ -28,6 +28,7 @@ fn sam_deploy(account: &Account, checkout: &Path, arguments: &[&str]) -> Ran {
 fn a_new_stack_with_keys_moves_a_volume() {
     let account = Account::open(GuestKind::Model);
     let keys = "KmsKeyArns=arn:aws:kms:us-east-1:123456789012:key/one,arn:aws:kms:us-east-1:123456789012:key/two";
+    account.disable_rules();
 
     let deployed = sam_deploy(&account, &checkout(&account), &["--stack-name", "other", "--parameter-overrides", keys]);
 

@@ -22,6 +22,7 @@ pub mod patience;
 pub mod progress;
 mod recovery;
 pub mod remember;
+mod remember_hosts;
 pub mod replacement;
 pub mod report;
 pub mod restore;

@@ -1,10 +1,8 @@
-//! What a finished run leaves in the records of its volumes and instances.
+//! What a finished run leaves in the ledger. This file has the volumes' part.
 
-use super::succession;
-use super::{Handoff, PowerChange, Run, StandbyCheck, Transfer};
+use super::{Handoff, Run, Transfer, remember_hosts, succession};
 use crate::model::{
-    AutoJob, Fitness, InstanceId, InstanceRecord, Job, LastRun, LeftStopped, Looked, Orphan, Outcome, OwedGuards,
-    Records, Rejected, ReleaseKind, Sighting, Stored, Time, Unguarding, VolumeRecord,
+    AutoJob, LastRun, Looked, Orphan, Outcome, Records, ReleaseKind, Sighting, Stored, Time, VolumeRecord,
 };
 
 /// How many of a volume's runs the ledger lists.
@@ -15,17 +13,14 @@ pub fn run(run: &Run, outcome: Outcome, records: &mut Records, now: Time) {
     let (handoff, unresolved) = (&run.handoff, run.unresolved());
     // An accept that has failed has learnt nothing.
     let has_learnt = outcome != Outcome::Refused && (handoff.accepting.is_none() || unresolved.is_none());
-    let before = records.clone();
+    remember_hosts::run(run, outcome, has_learnt, records, now);
     for (id, Stored { value: record, .. }) in &mut records.volumes {
         let is_unresolved = unresolved.is_some_and(|handoff| handoff.transfer(id).is_some());
         record.quarantine = if is_unresolved { Some(run.id()) } else { None };
         let Some(transfer) = handoff.transfer(id) else { continue };
         // The looks that keep the ledger fresh would soon push everything else out of the history.
-        if !(transfer.as_is
-            && outcome == Outcome::Unchanged
-            && record.host.as_ref() == transfer.place()
-            && record.last.is_some())
-        {
+        let is_known_here = record.host.as_ref() == transfer.place() && record.last.is_some();
+        if !(transfer.as_is && outcome == Outcome::Unchanged && is_known_here) {
             record.runs.push(run.id());
             record.runs.drain(..record.runs.len().saturating_sub(HISTORY));
             record.last = Some(LastRun { run: run.id(), outcome, at: now });
@@ -43,74 +38,6 @@ pub fn run(run: &Run, outcome: Outcome, records: &mut Records, now: Time) {
     }
     if has_learnt {
         succession::remember(run, records);
-    }
-    for (id, Stored { value: record, .. }) in &mut records.instances {
-        let Some(host) = handoff.hosts.get(id) else { continue };
-        if let Some(AutoJob::Claim { instance, hooks }) = &handoff.auto_job
-            && instance == id
-        {
-            standby(handoff, hooks.as_ref().map(|_| host.launched), record, outcome, now);
-        }
-        if has_learnt {
-            owed_guards(run, id, record, &before);
-        }
-        if host.power == PowerChange::Stopped {
-            let attachments = handoff.coming_from(id).filter_map(|transfer| transfer.source_attachment.as_ref());
-            let vacated = attachments.map(|at| at.device.clone()).collect();
-            record.left_stopped = Some(LeftStopped { launched: host.launched, vacated });
-        }
-    }
-}
-
-/// `launched` is given at its launch hook.
-fn standby(handoff: &Handoff, launched: Option<Time>, record: &mut InstanceRecord, outcome: Outcome, now: Time) {
-    // A check that was rolled back has left no guards.
-    let is_guarded = handoff.standby_check != StandbyCheck::Guarding;
-    if let Some(kinds) = handoff.trial.kinds.clone().filter(|_| is_guarded) {
-        let has_changed = record.fitness.as_ref().is_none_or(|fitness| fitness.kinds != kinds);
-        let looked = Looked::again(record.fitness.as_ref().map(|fitness| fitness.looked), has_changed, now);
-        record.fitness = Some(Fitness { kinds, looked });
-    }
-    if launched.is_some() && handoff.rejects(outcome) && record.rejected.is_none() {
-        record.rejected = Some(Rejected { at: now, earlier: handoff.trial.earlier_rejections });
-    }
-    if launched.is_some() && handoff.hook_result(outcome).is_some() {
-        record.admitted = launched;
-    }
-}
-
-/// `before` has the volumes' records as the run found them.
-fn owed_guards(run: &Run, id: &InstanceId, record: &mut InstanceRecord, before: &Records) {
-    let (handoff, host) = (&run.handoff, &run.handoff.hosts[id]);
-    match &run.job {
-        Some(Job::Auto(AutoJob::Guard { .. }))
-            if host.has_finished() || (!host.was_commanded() && host.boot.is_some()) =>
-        {
-            record.owed.clear();
-        }
-        Some(Job::Unguard(Unguarding { unguard, .. })) => {
-            record.owed.retain(|owed| !unguard.contains(&id.into()) && !unguard.contains(&(&owed.volume).into()));
-            record.fitness = None;
-        }
-        _ => {}
-    }
-    for transfer in handoff.transfers.iter().filter(|_| handoff.is_fixed()) {
-        let (volume, was_here, is_here) =
-            (transfer.volume(), transfer.source() == Some(id), transfer.place() == Some(id));
-        let has_left_unreleased = was_here && !is_here && !host.boots_without_volumes;
-        let has_orders = (was_here && host.boots_without_volumes) || (is_here && host.has_finished());
-        let remembered = before.volume(volume);
-        let layout =
-            if transfer.source_layout.mounts.is_empty() { &remembered.layout } else { &transfer.source_layout };
-        let was_in_service = !remembered.rescue && !remembered.unmounted && !remembered.parked;
-        let is_owed = (is_here && transfer.member.lacks_guards)
-            || (has_left_unreleased && was_in_service && !layout.mounts.is_empty());
-        if is_owed || (has_orders && !handoff.is_going_back()) {
-            record.owed.retain(|owed| owed.volume != *volume);
-        }
-        if is_owed {
-            record.owed.push(OwedGuards { volume: volume.clone(), layout: layout.clone() });
-        }
     }
 }
 

@@ -16,6 +16,7 @@ fn the_stack_module_installs_a_stack_that_an_attachment_can_use_to_the_end() {
         let mut zip = account.sandbox.command(tofu.paths.tool("emulator", "python"));
         run(zip.args(["-m", "zipfile", "-c", "bootstrap.zip", "bootstrap"]).current_dir(directory)).exits(0);
     }
+    account.disable_rules();
     account.aws(&["s3api", "create-bucket", "--bucket", "artifacts"]);
     let (host, data) = (kept_instance(fleet), kept_volume(fleet));
     let configuration = |days: u32| {

@@ -3,7 +3,7 @@
 use sandbox::serve::{GuestKind, Sandbox};
 
 use super::{Tofu, assert_serves, instance, kept_instance, kept_volume, module, put_in_service, quoted, volume};
-use crate::deployed::account::{Account, eventually};
+use crate::deployed::account::{Account, changes, eventually};
 
 fn plain_attachment(volume: &str, instance: &str) -> String {
     format!(
@@ -37,13 +37,13 @@ fn taking_over_from_a_plain_attachment_changes_nothing() {
     let (host, data) = (kept_instance(fleet), kept_volume(fleet));
     tofu.write(&[&plain_attachment(&data, &quoted(&host))]).try_apply(&[]).exits(0);
     put_in_service(fleet, &data, &host);
-    let before = fleet.changes().len();
+    let before = changes(fleet).len();
 
     let forget = "removed {\n from = aws_volume_attachment.data\n lifecycle { destroy = false }\n}";
     let entry = format!(r#"{{ volume = {data:?}, mount = "/data", services = ["app"] }}"#);
     tofu.write(&[forget, &module(&quoted(&host), &entry)]).apply(&[]);
 
-    assert_eq!(fleet.changes().len(), before, "{:#?}", fleet.changes());
+    assert_eq!(changes(fleet).len(), before, "{:#?}", changes(fleet));
     assert_serves(fleet, &data, &host);
     tofu.destroy();
     assert_eq!(fleet.holder(&data), None);
@@ -69,9 +69,9 @@ fn an_inline_volume_is_taken_over_with_no_detach_and_no_new_instance() {
 
     let import = format!("import {{\n to = aws_ebs_volume.data\n id = {data:?}\n}}");
     let attachment = module("aws_instance.app.id", "{ volume = aws_ebs_volume.data.id }");
-    let before = fleet.changes().len();
+    let before = changes(fleet).len();
     tofu.write(&[&instance(""), &import, &volume("data"), &attachment]).apply(&[]);
 
-    assert_eq!(fleet.changes().len(), before, "{:#?}", fleet.changes());
+    assert_eq!(changes(fleet).len(), before, "{:#?}", changes(fleet));
     assert_serves(fleet, data, &host);
 }
