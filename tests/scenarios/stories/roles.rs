@@ -125,6 +125,7 @@ async fn a_retired_volume_comes_back_into_service_only_by_a_swap() {
 
     assert!(world.refuses(to_place(&old, &b), &["retired"]).await.contains(&format!("swap {new}={old}")));
     world.refuses(json!({"moves": [{"volume": old, "to": b, "services": "none"}]}), &["retired"]).await;
+    world.refuses(json!({"moves": [{"volume": old, "to": a, "mount": "none"}]}), &["retired"]).await;
     world.ask(json!({"moves": [{"volume": old, "to": b, "mount": "/mnt/old", "services": "none"}]})).await.is("done");
     world.refuses(to_place(&old, &world.host().prepare(|guest| guest.add_service(app())).launch()), &["retired"]).await;
     world.assert_serves(&new, &a);

@@ -6,7 +6,8 @@ use super::kin::Kin;
 use crate::model::tags::{MOUNT, SERVICES};
 use crate::model::typed::OrNone;
 use crate::model::{
-    Code, Findings, InstanceId, MoveRequest, Role, Volume, VolumeId, add_new, list, missing_members, set_tag, sets_of,
+    Code, Findings, Heir, InstanceId, MoveRequest, Role, Volume, VolumeId, add_new, list, missing_members, set_tag,
+    sets_of,
 };
 use crate::run::{Member, Sharing};
 
@@ -37,8 +38,17 @@ impl<'a> Sets<'a> {
         let (set, Kin { volumes, records, .. }) = (self.of(id), self.kin);
         let with_path = |id: VolumeId| Some((records.volume(&id).layout.mount_point()?.clone(), id));
         let missing = missing_members(set, volumes, records).into_iter().filter_map(with_path);
+        let role = volumes.get(id).map(|volume| volume.role.clone()).unwrap_or_default();
+        let uuids = |id| records.volume(id).layout.filesystems().map(|fs| fs.uuid.clone()).collect::<BTreeSet<_>>();
+        let may_pass_for_heir = match &role {
+            Role::Retired { heir: Heir::Volume(heir), .. } => {
+                uuids(id).is_empty() || !uuids(id).is_disjoint(&uuids(heir))
+            }
+            _ => false,
+        };
         Member {
-            role: volumes.get(id).map(|volume| volume.role.clone()).unwrap_or_default(),
+            role,
+            may_pass_for_heir,
             set: set.iter().map(|volume| volume.id.clone()).filter(|mate| mate != id).collect(),
             missing: missing.map(|(path, id)| (id, path)).collect(),
             ..Member::default()

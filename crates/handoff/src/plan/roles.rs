@@ -78,7 +78,7 @@ fn retired(view: View, transfer: &mut Transfer, heir: &Heir, moves: &[Transfer],
         "No new volume is made for it. To look at it, use --read-only on an instance in its own zone."
     } else if is_writable && is_as_before && !transfer.member.was_serving {
         "In service, it would be a second place for its data. To look at it, use --read-only."
-    } else if comes_beside_heir && goal.mounts.is_empty() {
+    } else if comes_beside_heir && transfer.member.may_pass_for_heir && goal.mounts.is_empty() {
         "Only attached beside that one, it could be mounted in its place at the next boot. To look at it, use --read-only."
     } else {
         return;

@@ -16,6 +16,8 @@ pub struct Member {
     pub shares: Vec<VolumeId>,
     /// The volume whose place it takes.
     pub replaces: Option<VolumeId>,
+    /// It is retired, and the volume in its place may have the same file system UUID.
+    pub may_pass_for_heir: bool,
     /// If it reaches its goal, it is current, whatever its role was.
     pub becomes_current: bool,
     /// A service was running on it when the run looked.

@@ -13,6 +13,7 @@ stored_structs! {
         missing: Vec<(VolumeId, MountPoint)> = "missing",
         shares: Vec<VolumeId> = "shares",
         replaces: Option<VolumeId> = "replaces",
+        may_pass_for_heir: bool = "may_pass_for_heir",
         becomes_current: bool = "becomes_current",
         was_serving: bool = "was_serving",
         was_on_view: bool = "was_on_view",
