@@ -16,6 +16,36 @@ struct Sabotage {
 
 const ALL: [Sabotage; 10] = [
     Sabotage {
+        name: "the ledger forgets which volumes share a service",
+        file: "crates/handoff/src/run/succession.rs",
+        sound: "record.mates = kept",
+        broken: "record.mates = kept.split_off(kept.len())",
+    },
+    Sabotage {
+        name: "a retired volume may be put into service",
+        file: "crates/handoff/src/plan/roles.rs",
+        sound: "is_writable && is_as_before &&",
+        broken: "is_writable && is_as_before && false &&",
+    },
+    Sabotage {
+        name: "a restored backup's tags are trusted",
+        file: "crates/handoff/src/model/sets.rs",
+        sound: "if volume.from_snapshot =>",
+        broken: "if volume.from_snapshot && false =>",
+    },
+    Sabotage {
+        name: "no guard until a volume moves",
+        file: "crates/handoff/src/run/remember_hosts.rs",
+        sound: "is_here && transfer.member.lacks_guards",
+        broken: "false",
+    },
+    Sabotage {
+        name: "an unfit launch is abandoned at once",
+        file: "crates/handoff/src/jobs/claim.rs",
+        sound: "cx.now() >= fitness::abandon_at(rejected)",
+        broken: "cx.now() >= rejected.at",
+    },
+    Sabotage {
         name: "no release proof",
         file: "crates/handoff/src/run/ladder.rs",
         sound: "let Some(failure) = &facts.failure else { return check_proof(run, instance, facts, sent, now) };",
@@ -56,36 +86,6 @@ const ALL: [Sabotage; 10] = [
         }
         self.record_unfinished(Some(&failure), now);",
     },
-    Sabotage {
-        name: "the ledger forgets which volumes share a service",
-        file: "crates/handoff/src/run/succession.rs",
-        sound: "record.mates = kept",
-        broken: "record.mates = kept.split_off(kept.len())",
-    },
-    Sabotage {
-        name: "a retired volume may be put into service",
-        file: "crates/handoff/src/plan/roles.rs",
-        sound: "is_writable && is_as_before &&",
-        broken: "is_writable && is_as_before && false &&",
-    },
-    Sabotage {
-        name: "a restored backup's tags are trusted",
-        file: "crates/handoff/src/model/sets.rs",
-        sound: "if volume.from_snapshot =>",
-        broken: "if volume.from_snapshot && false =>",
-    },
-    Sabotage {
-        name: "no guard until a volume moves",
-        file: "crates/handoff/src/run/remember_hosts.rs",
-        sound: "is_here && transfer.member.lacks_guards",
-        broken: "false",
-    },
-    Sabotage {
-        name: "an unfit launch is abandoned at once",
-        file: "crates/handoff/src/jobs/claim.rs",
-        sound: "cx.now() >= fitness::abandon_at(rejected)",
-        broken: "cx.now() >= rejected.at",
-    },
 ];
 
 pub fn run(shell: &Shell, target: &Path) -> Result<()> {
@@ -97,7 +97,7 @@ pub fn run(shell: &Shell, target: &Path) -> Result<()> {
     let _there = shell.push_dir(&copy);
     // Cargo keeps what it builds through a wrapper apart. It would otherwise take the broken crates for the checkout's.
     let _apart = shell.push_env("RUSTC_WORKSPACE_WRAPPER", "env");
-    // Optimizing six builds takes longer than the few hundred seeds that they run.
+    // Optimizing so many builds takes longer than the few hundred seeds that they run.
     let plain = &["ebs-handoff", "sandbox", "simulation"]
         .map(|name| format!("--config=profile.dev.package.{name}.opt-level=0"));
     let build =
