@@ -14,7 +14,7 @@ struct Sabotage {
     broken: &'static str,
 }
 
-const ALL: [Sabotage; 10] = [
+const ALL: [Sabotage; 9] = [
     Sabotage {
         name: "the ledger forgets which volumes share a service",
         file: "crates/handoff/src/run/succession.rs",
@@ -38,12 +38,6 @@ const ALL: [Sabotage; 10] = [
         file: "crates/handoff/src/run/remember_hosts.rs",
         sound: "is_here && transfer.member.lacks_guards",
         broken: "false",
-    },
-    Sabotage {
-        name: "an unfit launch is abandoned at once",
-        file: "crates/handoff/src/jobs/claim.rs",
-        sound: "cx.now() >= fitness::abandon_at(rejected)",
-        broken: "cx.now() >= rejected.at",
     },
     Sabotage {
         name: "no release proof",

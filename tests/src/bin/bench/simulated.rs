@@ -161,7 +161,8 @@ pub fn sweep() {
         world.functions.invoke("dispatch", sweep.clone()).await.expect("the first sweep works");
         let (calls, executions) = (world.calls().len(), world.executions().len());
         world.functions.invoke("dispatch", sweep).await.expect("the second sweep works");
-        let (calls, executions) = (world.calls().len() - calls, world.executions().len() - executions);
-        println!("a sweep over {VOLUMES} volumes with nothing new: {calls} calls, {executions} executions");
+        let calls = world.calls()[calls..].iter().filter(|call| call.caller == "dispatch").count();
+        let looks = world.executions().len() - executions;
+        println!("a sweep over {VOLUMES} volumes with nothing new: {calls} calls, {looks} executions to look again");
     });
 }
