@@ -75,7 +75,7 @@ pub fn volume(n: usize, set: Option<&str>) -> Volume {
         attachment: None,
         multi_attach: false,
         manager: None,
-        from_snapshot: false,
+        source: None,
         key: None,
         tags: Tags(tags.collect()),
     }
@@ -164,7 +164,7 @@ proptest! {
         std::fs::write(&file, fstab::text(&fstab::line(&mount, None))).unwrap();
         let listing = Command::new("findmnt").args(["-Jso", "SOURCE,TARGET,FSTYPE,OPTIONS,PASSNO", "-F"]).arg(file.path()).output().unwrap();
         prop_assert_eq!(serde_json::from_slice::<Value>(&listing.stdout).unwrap(), json!({"filesystems": [{"source": "UUID=0a-1b", "target": path,
-            "fstype": "xfs", "options": r#"noatime,context="a,b c",nofail,x-systemd.device-timeout=30s"#, "passno": 2}]}));
+            "fstype": "xfs", "options": r#"noatime,context="a,b c",nofail"#, "passno": 2}]}));
     }
 
     #[test]
@@ -185,7 +185,7 @@ proptest! {
     ) {
         let (mut volumes, mut records) = (Volumes::new(), Records::default());
         for (n, (set, role, mates)) in drawn.iter().enumerate() {
-            volumes.insert(volume_id(n), Volume { from_snapshot: *role == 2, ..volume(n, set.as_deref()) });
+            volumes.insert(volume_id(n), Volume { source: (*role == 2).then(|| "snap-1".into()), ..volume(n, set.as_deref()) });
             let mates = mates.iter().filter(|_| *role != 2).map(|mate| volume_id(*mate)).collect();
             let value = VolumeRecord { trusted: *role != 2, generation: (*role == 1).then(|| "old".into()), mates, ..VolumeRecord::default() };
             records.volumes.insert(volume_id(n), Stored { value, revision: 1 });

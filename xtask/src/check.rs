@@ -17,11 +17,23 @@ const TOFU_TESTS: &str = "deployed::terraform::";
 const SHORT_LINUX_TESTS: &[&str] = &["linux::fstab::", "linux::vm_disks::"];
 const SHORT_VM_STORIES: &[&str] = &["deployed::vm::moves::"];
 
-/// `clients` is the directory of the pinned programs.
-pub fn lint(shell: &Shell, target: &Path, clients: &Path) -> Result<()> {
-    cmd!(shell, "cargo fmt --all --check").run()?;
-    cmd!(shell, "cargo clippy --workspace --all-targets --locked -- --deny warnings").run()?;
+/// For a build of our own crates that is hardly run.
+pub const UNOPTIMIZED: [&str; 3] = [
+    "--config=profile.dev.package.ebs-handoff.opt-level=0",
+    "--config=profile.dev.package.sandbox.opt-level=0",
+    "--config=profile.dev.package.simulation.opt-level=0",
+];
 
+/// `cargo clippy` would go through the AWS SDK a second time, for a quarter of an hour. As the wrapper of a build,
+/// clippy uses the dependencies that the tests need anyway. The next build puts the optimized programs back.
+pub fn lint_rust(shell: &Shell) -> Result<()> {
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    let build = cmd!(shell, "cargo build --workspace --all-targets --locked {UNOPTIMIZED...}");
+    Ok(build.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "--deny=warnings").run()?)
+}
+
+/// `clients` is the directory of the pinned programs.
+pub fn lint_scripts_and_templates(shell: &Shell, target: &Path, clients: &Path) -> Result<()> {
     let mut scripts = vec![".ci/run".into()];
     for directory in ["guest", "xtask/src", "crates/handoff/src/cli/self_test"] {
         scripts

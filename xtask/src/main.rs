@@ -79,10 +79,10 @@ fn main() -> Result<()> {
             // Installing and building often keep only one core busy.
             let (image, clients) = std::thread::scope(|scope| {
                 let image = scope.spawn(|| with_vms.then(|| image::ensure(target)).transpose());
-                let clients = project.set_up();
+                let clients = check::lint_rust(shell).and_then(|()| project.set_up());
                 (image.join().expect("building the image does not panic"), clients)
             });
-            check::lint(shell, target, &image.and(clients)?)?;
+            check::lint_scripts_and_templates(shell, target, &image.and(clients)?)?;
             check::test(shell, with_vms, terraform::ensure(shell, target)?, long)?;
             if long { check::long(shell, target) } else { Ok(()) }
         }

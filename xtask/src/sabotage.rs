@@ -5,6 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
+use crate::check::UNOPTIMIZED;
+
 const SEEDS: &str = "5000";
 
 struct Sabotage {
@@ -30,8 +32,8 @@ const ALL: [Sabotage; 9] = [
     Sabotage {
         name: "a restored backup's tags are trusted",
         file: "crates/handoff/src/model/sets.rs",
-        sound: "if volume.from_snapshot =>",
-        broken: "if volume.from_snapshot && false =>",
+        sound: "if volume.is_a_copy() =>",
+        broken: "if volume.is_a_copy() && false =>",
     },
     Sabotage {
         name: "no guard until a volume moves",
@@ -92,10 +94,8 @@ pub fn run(shell: &Shell, target: &Path) -> Result<()> {
     // Cargo keeps what it builds through a wrapper apart. It would otherwise take the broken crates for the checkout's.
     let _apart = shell.push_env("RUSTC_WORKSPACE_WRAPPER", "env");
     // Optimizing so many builds takes longer than the few hundred seeds that they run.
-    let plain = &["ebs-handoff", "sandbox", "simulation"]
-        .map(|name| format!("--config=profile.dev.package.{name}.opt-level=0"));
     let build =
-        || cmd!(shell, "cargo build --quiet --workspace --bin simulate {plain...}").quiet().ignore_stderr().run();
+        || cmd!(shell, "cargo build --quiet --workspace --bin simulate {UNOPTIMIZED...}").quiet().ignore_stderr().run();
     build()?;
     shell.copy_file(target.join("debug/simulate"), "sound")?;
     for Sabotage { name, file, sound, broken } in ALL {

@@ -155,3 +155,18 @@ async fn history_has_an_interrupted_run_and_its_recovery() {
     assert_eq!(history["runs"][0]["execution"], run);
     assert_eq!(history["runs"][0]["heir"], history["runs"][1]["run"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn following_a_volume_whose_last_run_was_interrupted_shows_the_recovery() {
+    let world = World::new();
+    let (volume, a, _) = world.usual();
+    world.listen().await;
+    let run = world.machine.start(&json!({"adopt": {"instance": a}}));
+    pass(2).await;
+    world.machine.abort(&run);
+    pass(200).await;
+
+    let ran = pipe(&world).run(&format!("follow {volume}")).await.exits(0);
+
+    assert!(ran.err.contains("Following the run recover-"), "{}", ran.err);
+}

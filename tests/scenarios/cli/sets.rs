@@ -58,6 +58,19 @@ async fn a_name_means_the_current_volume_and_the_same_restore_is_done_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn enroll_takes_a_name_for_the_current_volume_but_does_not_guess_outside_a_group() {
+    let world = World::new();
+    let (volume, ..) = named(&world, world.usual());
+    let backup = world.restore(&world.snapshot(&volume, &[]), world.tags(&volume));
+    pipe(&world).run("enroll --group g --set main db").await.exits(0);
+    assert_eq!([&volume, &backup].map(|id| world.tags(id).contains_key("ebs-handoff:set")), [true, false]);
+
+    let outside = world.volume().tag("Name", "wiki").create();
+    world.restore(&world.snapshot(&outside, &[]), world.tags(&outside));
+    assert!(pipe(&world).run("enroll --group g wiki").await.exits(3).err.contains("ambiguous"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_empty_services_flag_is_refused() {
     let world = World::new();
     named(&world, world.usual());

@@ -115,3 +115,38 @@ async fn a_host_that_does_not_change_is_looked_at_ever_more_rarely_and_leaves_no
     let record = world.items().into_iter().find(|item| item["pk"]["S"] == "volume").unwrap();
     assert_eq!(record["body"]["S"].as_str().unwrap().matches("adopt-").count(), 2, "in `runs` and in `last`");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_volume_keeps_its_service_on_a_host_that_lacks_it() {
+    let world = World::new();
+    let ((volume, a, b), bare) = (world.usual(), world.host().launch());
+    world.listen().await;
+    world.guest(&a, |guest| guest.stop_service("app"));
+    pass(30).await;
+    assert!(world.send(&volume, &bare).await.is("done").warns("service-left"));
+    pass(7 * 3600).await;
+
+    let report = world.send(&volume, &b).await;
+
+    assert_eq!(report.is("done").volumes[0].services, ["app".parse().unwrap()]);
+    assert!(world.guest(&b, |guest| guest.is_guarded("app")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopped_source_loses_an_fstab_line_that_names_a_link() {
+    let world = World::new();
+    let (volume, a, b) = world.usual();
+    let backup = world.restore(&world.snapshot(&volume, &[]), world.tags(&volume));
+    world.listen().await;
+    world.send(&backup, &b).await.is("done");
+    world.send(&volume, &b).await.is("done");
+    assert!(world.fstab(&b).contains("/dev/disk/by-id/"), "{}", world.fstab(&b));
+    world.stop(&b);
+    pass(100).await;
+    world.send(&volume, &a).await.is("done");
+
+    world.start(&b);
+    pass(200).await;
+
+    assert!(world.fstab(&b).lines().all(|line| line.starts_with('#') || !line.contains("/data")));
+}

@@ -22,11 +22,7 @@ async fn a_volume_moves_with_its_mount_and_its_service() {
     report.is("done");
     world.assert_serves(&volume, &b);
     assert!(world.contents(&volume).lines() > 0);
-    assert!(
-        world.fstab(&b).contains(" /data ext4 noatime,commit=30,nofail,x-systemd.device-timeout=30s 0 2"),
-        "{}",
-        world.fstab(&b)
-    );
+    assert!(world.fstab(&b).contains(" /data ext4 noatime,commit=30,nofail 0 2"), "{}", world.fstab(&b));
     assert!(!world.fstab(&a).contains("/data"));
     assert!(!world.guest(&a, |guest| guest.start_service("app")));
     assert_eq!(world.acts(), ["release", "DetachVolume", "AttachVolume", "acquire"]);

@@ -217,3 +217,63 @@ async fn a_volume_that_arrives_as_another_moves_on_does_not_get_that_ones_servic
     world.assert_serves(&volume, &b);
     assert!(!world.runs(&a, "app"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_original_that_a_recovery_has_put_back_still_fails_over() {
+    let world = World::new();
+    let ((original, a, b), far) = (world.usual(), world.host().zone(FAR).launch());
+    world.service(&far, app().disabled().dies_after(secs(2)));
+    world.tag(&b, STANDBY, "true");
+    world.listen().await;
+    world.ask(json!({"moves": [{"volume": original, "to": far}], "cross_zone": true})).await.is("stuck");
+    world.ask(json!({"recover": {"volume": original}, "way": "back"})).await.is("done");
+    pass(120).await;
+
+    world.terminate(&a);
+    pass(300).await;
+
+    world.assert_serves(&original, &b);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_is_not_left_unmounted_beside_the_volume_that_a_boot_could_take_it_for() {
+    let world = World::new();
+    let (volume, a, b) = world.usual();
+    let (snapshot, blank) = (world.snapshot(&volume, &[(GROUP, "g")]), world.disk().create());
+    let backup = world.restore(&snapshot, world.tags(&volume));
+    world.refuses(to_place(&backup, &a), &["duplicate-uuid"]).await;
+    world.refuses(json!({"moves": [{"volume": blank, "to": a, "snapshot": snapshot}]}), &["duplicate-uuid"]).await;
+
+    // Now the twin is no longer the backup's own original.
+    restore(&world, &volume, &a).await;
+    world.refuses(json!({"moves": [{"volume": backup, "to": a, "mount": "none"}]}), &["duplicate-uuid"]).await;
+    world.send(&backup, &b).await.is("done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rescue_is_not_mounted_where_a_service_runs_on_its_own_directory() {
+    let world = World::new();
+    let (volume, _, b) = world.usual_with(world.host(), app().running());
+    world.refuses(rescue(&volume, &b), &["mount-conflict"]).await;
+
+    world.guest(&b, |guest| guest.stop_service("app"));
+    pass(30).await;
+    world.ask(rescue(&volume, &b)).await.is("done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_was_swapped_out_does_not_come_along_once_the_ledger_is_lost() {
+    let world = World::new();
+    let (([data, wal], a, b), new) = (two_volumes(&world), world.disk().create());
+    [&data, &wal].iter().for_each(|volume| world.tag(volume, "ebs-handoff:set", "db"));
+    world.listen().await;
+    let arrive = json!({"volume": new, "to": a, "device": world.device(&wal), "format": "ext4"});
+    world.ask(json!({"moves": [{"volume": wal, "to": "none"}, arrive]})).await.is("done");
+    world.set_items(TABLE, Vec::new());
+    pass(200).await;
+
+    world.send(&data, &b).await.is("done");
+
+    assert_eq!(world.holder(&wal), None);
+    assert_runs_on(&world, &b, &[data, new]);
+}

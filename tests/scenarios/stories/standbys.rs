@@ -103,3 +103,23 @@ async fn a_spot_instance_that_only_stopped_gets_its_volume_back() {
     world.assert_serves(&volume, &a);
     world.assert_at_rest();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_set_whose_host_ends_under_a_move_that_fails_is_still_an_orphan() {
+    let world = World::new();
+    let ((volume, a, b), bad) = (world.usual(), world.host().launch());
+    world.service(&bad, app().disabled().dies_after(secs(2)));
+    world.tag(&b, STANDBY, "true");
+    world.listen().await;
+    world.silence_agent(&bad);
+    let run = world.machine.start(&to_place(&volume, &bad));
+    pass(5).await;
+    world.terminate(&a);
+    pass(85).await;
+    world.restore_agent(&bad);
+
+    world.report(&run).await.is("rolled-back");
+    pass(300).await;
+
+    world.assert_serves(&volume, &b);
+}

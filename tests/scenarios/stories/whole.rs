@@ -245,3 +245,18 @@ async fn a_service_that_ran_on_the_targets_own_directory_is_named_in_the_plan_an
     world.assert_serves(&volume, &a);
     assert!(world.runs(&b, "app"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_is_swapped_back_in_does_not_start_without_the_rest_of_a_detached_set() {
+    let world = World::new();
+    let (([_, wal], a, _), new) = (two_volumes(&world), world.disk().create());
+    world.send(&wal, &a).await.is("unchanged");
+    // A standby's guards for other volumes are taken off, so they do not stand in the way.
+    world.tag(&a, STANDBY, "true");
+    let leave = |volume: &str| json!({"volume": volume, "to": "none", "from": a});
+    let arrive = json!({"volume": new, "to": a, "device": world.device(&wal), "format": "ext4"});
+    world.ask(json!({"moves": [leave(&wal), arrive]})).await.is("done");
+    world.send(&new, "none").await.is("done");
+
+    world.refuses(json!({"moves": [leave(&new), {"volume": wal, "to": a}]}), &["incomplete-set"]).await;
+}

@@ -144,8 +144,9 @@ fn note_host(survey: &mut Survey, volume: &Volume, now: Time) {
             }
         }
     }
-    // A volume's role outlasts its instance.
-    if record.orphan.is_some() && (record.parked || record.rescue || volume.role != Role::Current) {
+    // A volume's role outlasts its instance. In quarantine it is still open which volume is the current one.
+    let is_superseded = volume.role != Role::Current && record.quarantine.is_none();
+    if record.orphan.is_some() && (record.parked || record.rescue || is_superseded) {
         record.orphan = None;
         record.parked = true;
     }

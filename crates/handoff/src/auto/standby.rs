@@ -127,7 +127,7 @@ pub fn orphaned_since(set: &[&Volume], survey: &Survey) -> Option<Time> {
         let unused = !record.parked
             && record.orphan.is_none()
             && record.host.is_none()
-            && !volume.from_snapshot
+            && !volume.is_a_copy()
             && volume.attachment.is_none();
         unused && !older_than_ledger && volume.tags.text(&FORMAT).is_some() && volume.tags.text(&TARGET).is_none()
     };

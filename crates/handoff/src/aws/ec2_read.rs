@@ -195,8 +195,12 @@ fn volume(seen: &sdk::Volume) -> Option<Volume> {
             .map(|operator| operator.principal().unwrap_or("another service"))
             .or(owner)
             .map(str::to_owned),
-        from_snapshot: seen.snapshot_id().is_some_and(|id| !id.is_empty())
-            || seen.source_volume_id().is_some_and(|id| !id.is_empty()),
+        source: seen
+            .snapshot_id()
+            .into_iter()
+            .chain(seen.source_volume_id())
+            .find(|id| !id.is_empty())
+            .map(str::to_owned),
         key: seen.kms_key_id().filter(|key| !key.is_empty()).map(str::to_owned),
         tags: tags(seen.tags()),
     })

@@ -14,12 +14,12 @@ use crate::model::{
 use crate::plan::checks::not_found;
 
 pub async fn enroll(session: &Session<'_>, asked: &Enrolling) -> Answer<u8> {
-    let ids = names::resources(session.aws, &asked.ids).await?;
+    let ids = names::resources(session, &asked.ids).await?;
     Ok(Progress::new(session).conclude(&add_tags(session.aws, asked, &ids).await?))
 }
 
 pub async fn unenroll(session: &Session<'_>, texts: &[String], dry_run: bool) -> Answer<u8> {
-    let ids = names::resources(session.aws, texts).await?;
+    let ids = names::resources(session, texts).await?;
     let mut progress = Progress::new(session);
     let report = remove_tags(session, &ids, dry_run, &mut progress).await?;
     Ok(progress.conclude(&report))

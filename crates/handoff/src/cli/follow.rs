@@ -38,8 +38,10 @@ async fn find(session: &Session<'_>, text: &str) -> Answer<RunId> {
         volume => volume?,
     };
     let mut record = session.record(&volume).await?;
-    let none = || Code::NotFound.because(format!("{volume} has had no run. Start one with ebs-handoff move.")).into();
-    record.lease.or(record.runs.pop()).ok_or_else(none)
+    let none = || Code::NotFound.because(format!("{volume} has had no run. Start one with ebs-handoff move."));
+    let latest = record.lease.or(record.runs.pop()).ok_or_else(none)?;
+    // An interrupted run has no report of its own.
+    Ok(ledger::last_recovery(aws, table, &latest).await?.map_or(latest, |run| run.id()))
 }
 
 pub async fn to_the_end(session: &Session<'_>, id: &RunId, progress: &mut Progress<'_>) -> Result<Report> {

@@ -30,7 +30,7 @@ pub async fn volumes(session: &Session<'_>, texts: &[String]) -> Answer<Vec<Volu
     try_join_all(texts.iter().map(|text| volume(session, text))).await
 }
 
-/// Retired volumes and restored backups have the name of the current one.
+/// Retired volumes and restored backups have the name of the current one. Outside a group no role is known.
 async fn current(
     session: &Session<'_>,
     namesakes: Vec<VolumeId>,
@@ -44,7 +44,9 @@ async fn current(
     let is_outranked = |volume: &&Volume| {
         let is_ahead =
             |other: &Volume| other.role == Role::Current || (volume.role.is_retired() && other.role.is_stranger());
-        volume.role != Role::Current && all().any(|other| is_ahead(other) && other.tags.group() == volume.tags.group())
+        let mut its_group =
+            all().filter(|other| other.tags.group().is_some() && other.tags.group() == volume.tags.group());
+        volume.role != Role::Current && its_group.any(is_ahead)
     };
     let meant: Vec<VolumeId> = all().filter(|volume| !is_outranked(volume)).map(|volume| volume.id.clone()).collect();
     let was_restored = |volume: &&Volume| {
@@ -66,9 +68,11 @@ pub async fn place(aws: &Aws, text: &str) -> Answer<OrNone<InstanceId>> {
     }
 }
 
-pub async fn resources(aws: &Aws, texts: &[String]) -> Answer<Vec<Resource>> {
+pub async fn resources(session: &Session<'_>, texts: &[String]) -> Answer<Vec<Resource>> {
+    let aws = session.aws;
     let named = async |name: &str| {
         let (volumes, instances) = futures::try_join!(aws.volumes_named(name), aws.instances_named(name))?;
+        let volumes = current(session, volumes, None).await?;
         Ok(volumes.into_iter().map(Resource::Volume).chain(instances.into_iter().map(Resource::Instance)).collect())
     };
     try_join_all(texts.iter().map(|text| resolve(text, "volume or instance", &named))).await

@@ -133,12 +133,8 @@ async fn nothing_to_recover(cx: &mut StepContext<'_>, recovery: &Recovery) -> Pa
 
 /// The last recovery of the run that this one has been waiting for.
 async fn other_recovery(cx: &StepContext<'_>) -> Result<Option<Run>> {
-    let (mut next, mut last) = (cx.run.waiting_for.clone(), None);
-    while let Some(id) = next {
-        last = ledger::run(cx.aws, &cx.stack.table, &id).await?.value;
-        next = last.as_ref().and_then(|run| run.recovered_by.clone());
-    }
-    Ok(last.filter(Run::is_recovery))
+    let Some(id) = &cx.run.waiting_for else { return Ok(None) };
+    ledger::last_recovery(cx.aws, &cx.stack.table, id).await
 }
 
 /// The volumes of a recovery whose goal is open. An accept goes on without one that has been deleted, unless that was

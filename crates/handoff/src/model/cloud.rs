@@ -70,7 +70,8 @@ pub struct Volume {
     pub multi_attach: bool,
     /// The service that manages it.
     pub manager: Option<String>,
-    pub from_snapshot: bool,
+    /// The id of the snapshot or the volume that it was made from.
+    pub source: Option<String>,
     pub key: Option<String>,
     pub tags: Tags,
     /// `Current` until `note_roles` has compared it with the ledger.
@@ -78,6 +79,10 @@ pub struct Volume {
 }
 
 impl Volume {
+    pub fn is_a_copy(&self) -> bool {
+        self.source.is_some()
+    }
+
     pub fn place(&self) -> Option<&InstanceId> {
         self.attachment.as_ref().map(|attachment| &attachment.instance)
     }
@@ -199,6 +204,8 @@ pub struct Details {
     pub bad_snapshot_keys: BTreeMap<SnapshotId, String>,
     /// Why the key that the account would give a new volume cannot be used.
     pub bad_default_key: Option<String>,
+    /// For a copy that arrives: the volume on its target that has the same file system UUID.
+    pub twins: BTreeMap<VolumeId, VolumeId>,
     pub product_codes: BTreeSet<VolumeId>,
     pub stop_protected: BTreeSet<InstanceId>,
     pub unstoppable_spot: BTreeSet<InstanceId>,

@@ -54,6 +54,10 @@ impl Facts {
         self.mounts.iter().filter(|mount| self.lies_on(&mount.fs, std::slice::from_ref(volume)))
     }
 
+    pub fn has_unit(&self, unit: &Unit) -> bool {
+        self.units.get(unit).is_some_and(|fact| fact.exists)
+    }
+
     pub fn is_active(&self, unit: &Unit) -> bool {
         self.units.get(unit).is_some_and(|fact| fact.active)
     }

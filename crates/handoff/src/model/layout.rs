@@ -1,5 +1,7 @@
 //! How a volume is put to use on a guest: its mounts and its services.
 
+use std::collections::BTreeSet;
+
 use super::typed::words;
 use super::{MountPoint, Unit, VolumeId};
 
@@ -16,6 +18,10 @@ pub struct Layout {
 
 impl Layout {
     /// The mount point that a request's `mount` stands for.
+    pub fn uuids(&self) -> BTreeSet<String> {
+        self.filesystems().map(|fs| fs.uuid.clone()).collect()
+    }
+
     pub fn mount_point(&self) -> Option<&MountPoint> {
         self.mounts.first().map(|mount| &mount.path)
     }

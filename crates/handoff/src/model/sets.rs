@@ -37,7 +37,7 @@ pub fn note_roles(volumes: &mut Volumes, records: &Records) {
             _ if record.trusted => Role::Current,
             // The ledger is newer than the replacement.
             (None, Some(heir)) => Role::Retired { generation: id.to_string(), heir: Heir::Volume(heir) },
-            (None, None) if volume.from_snapshot => Role::Stranger { copied_set: None },
+            (None, None) if volume.is_a_copy() => Role::Stranger { copied_set: None },
             (None, None) => Role::Current,
         };
     }
@@ -56,7 +56,8 @@ pub fn note_roles(volumes: &mut Volumes, records: &Records) {
     }
 }
 
-/// Those that are tagged for a mount point which a member in service has: they were swapped out before the ledger began.
+/// Those that were swapped out before the ledger began: the set is in service without them, and they are tagged for a
+/// mount point that a member has, or for none.
 fn displaced(bearers: &[&Volume], records: &Records) -> Vec<VolumeId> {
     let (in_service, unknown): (Vec<&Volume>, Vec<&Volume>) =
         bearers.iter().partition(|volume| records.volume(&volume.id).trusted);
@@ -64,8 +65,11 @@ fn displaced(bearers: &[&Volume], records: &Records) -> Vec<VolumeId> {
         in_service.iter().flat_map(|volume| records.volume(&volume.id).mates.into_iter().chain([volume.id.clone()]));
     let taken: Vec<_> = members.filter_map(|id| records.volume(&id).layout.mount_point().cloned()).collect();
     let is_displaced = |volume: &&Volume| {
-        let path = volume.tags.get(&MOUNT).and_then(|mount| mount.0);
-        volume.role == Role::Current && volume.attachment.is_none() && path.is_some_and(|path| taken.contains(&path))
+        let has_no_place = match volume.tags.get(&MOUNT) {
+            Some(mount) => mount.0.is_some_and(|path| taken.contains(&path)),
+            None => !taken.is_empty() && records.volume(&volume.id).last.is_none(),
+        };
+        volume.role == Role::Current && volume.attachment.is_none() && has_no_place
     };
     unknown.into_iter().filter(is_displaced).map(|volume| volume.id.clone()).collect()
 }

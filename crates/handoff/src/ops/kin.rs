@@ -27,7 +27,7 @@ pub async fn gather(aws: &Aws, table: &str, named: BTreeSet<VolumeId>) -> Result
                 continue;
             };
             let is_unknown = !record.trusted && record.generation.is_none();
-            if volume.tags.set().is_some() || (is_unknown && volume.from_snapshot) {
+            if volume.tags.set().is_some() || (is_unknown && volume.is_a_copy()) {
                 if !groups.contains_key(group) {
                     groups.insert(group.to_owned(), aws.enrolled_volumes(Some(group)).await?);
                 }

@@ -165,3 +165,13 @@ where
     };
     now.iter_mut().filter(|(id, stored)| differs(id, &stored.value)).map(advance).collect()
 }
+
+/// The last of the recoveries that have taken over from a run and from each other. That may be the run itself.
+pub async fn last_recovery(aws: &Aws, table: &str, id: &RunId) -> Result<Option<Run>> {
+    let (mut next, mut last) = (Some(id.clone()), None);
+    while let Some(id) = next {
+        last = run(aws, table, &id).await?.value;
+        next = last.as_ref().and_then(|run| run.recovered_by.clone());
+    }
+    Ok(last.filter(Run::is_recovery))
+}

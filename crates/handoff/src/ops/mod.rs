@@ -17,6 +17,7 @@ mod pass;
 pub mod power;
 mod step_context;
 pub mod survey;
+mod twins;
 
 pub use context::{Context, Stack};
 pub use pass::{PassResult, StepError, Wait, WaitMode};

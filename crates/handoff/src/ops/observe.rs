@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 
-use super::StepContext;
+use super::{StepContext, twins};
 use crate::aws::Aws;
 use crate::model::{Cloud, Details, Instance, InstanceType, Result, Rung, Snapshot, SnapshotId, Volume, VolumeId};
 use crate::plan::replacements;
@@ -51,7 +51,7 @@ async fn fetch(cx: &StepContext<'_>, cloud: &Cloud) -> Result<Details> {
 
     // Product codes come only through snapshots.
     let restored: Vec<&VolumeId> =
-        leaving.iter().filter(|volume| volume.from_snapshot).map(|volume| &volume.id).collect();
+        leaving.iter().filter(|volume| volume.is_a_copy()).map(|volume| &volume.id).collect();
     let coded = try_join_all(restored.iter().map(|id| aws.has_product_code(id)).collect::<Vec<_>>()).await?;
     details.product_codes =
         restored.into_iter().zip(coded).filter(|(_, coded)| *coded).map(|(id, _)| id.clone()).collect();
@@ -74,6 +74,10 @@ async fn fetch(cx: &StepContext<'_>, cloud: &Cloud) -> Result<Details> {
             details.bad_snapshot_keys.insert(id.clone(), why);
         }
         details.snapshots.insert(id.clone(), snapshot);
+    }
+
+    if !handoff.is_fixed() {
+        details.twins = twins::find(cx, cloud, &details).await?;
     }
 
     if unchecked.iter().any(|transfer| replacements::gets_default_key(handoff, cloud, &details, transfer))

@@ -51,6 +51,7 @@ pub fn choose(view: View, execution: &Execution, found: &mut Findings) -> Vec<Tr
     let all = moves.clone();
     for transfer in &mut moves {
         roles::settle(view, transfer, &all, found);
+        roles::check_twin(view, transfer, found);
         transfer.member.shares = whole::shares(view, transfer, &all);
         whole::check_layers(view, transfer, &all, found);
         whole::check_members(view, transfer, &all, &own, found);
@@ -85,7 +86,13 @@ fn take_bare_users(transfer: &mut Transfer, facts: &Facts, found: &mut Findings)
             if follows || !holders::is_stoppable(unit, facts) {
                 continue;
             }
-            if transfer.request.services.is_none() && !transfer.request.read_only && transfer.member.becomes_current {
+            if transfer.request.read_only {
+                let message = format!(
+                    "{unit} has files open in {path} on the target, and at its next start would find {} there, read-only. Stop it, or choose another mount point or instance.",
+                    transfer.volume()
+                );
+                found.refuse(Code::MountConflict, message);
+            } else if transfer.request.services.is_none() && transfer.member.becomes_current {
                 transfer.goal.services.push(holders::service(unit, facts));
             } else {
                 let message = format!(
@@ -119,7 +126,7 @@ fn start(view: View, asked: &Transfer, execution: &Execution, found: &mut Findin
         note_use(view, &mut transfer, facts, &record.layout);
         // An instance is often replaced because its service has died. The next one must start it all the same.
         if view.handoff.evacuates() || transfer.as_is {
-            for service in &mut transfer.source_layout.services {
+            for service in transfer.source_layout.services.iter_mut().filter(|service| facts.has_unit(&service.unit)) {
                 service.ran |= record.layout.services.iter().any(|known| known.unit == service.unit && known.ran);
             }
         }
@@ -127,7 +134,7 @@ fn start(view: View, asked: &Transfer, execution: &Execution, found: &mut Findin
     }
     transfer.was_rescue =
         record.rescue && !transfer.source_layout.mounts.is_empty() && transfer.source_layout.is_read_only();
-    transfer.held_data |= record.held_data || view.cloud.volumes.get(volume).is_some_and(|volume| volume.from_snapshot);
+    transfer.held_data |= record.held_data || view.cloud.volumes.get(volume).is_some_and(|volume| volume.is_a_copy());
     transfer.unchecked = record.unchecked;
     if transfer.source().is_none() && transfer.target().is_some() {
         transfer.release = record.orphan.map(|orphan| orphan.release);

@@ -34,11 +34,12 @@ pub fn in_use(
     let current =
         |guard: &&Guard| guard.volume == *volume && layout.mounts.iter().any(|mount| guard.paths.contains(&mount.path));
     let guarded = facts.guards.iter().filter(current).map(|guard| &guard.unit);
-    let present = |unit: &&Unit| facts.units.get(unit).is_some_and(|fact| fact.exists) && is_stoppable(unit, facts);
-    add_new(&mut units, guarded.filter(present).cloned());
+    let stoppable = |unit: &&Unit| is_stoppable(unit, facts);
+    add_new(&mut units, guarded.filter(|unit| facts.has_unit(unit)).filter(stoppable).cloned());
     // A service that has crashed, or that someone has stopped first, holds nothing, and would start on the bare directory.
+    // One that this host lacks is still the volume's.
     if named.is_none() && units.is_empty() && remembered.mount_point() == layout.mount_point() {
-        units.extend(remembered.units().filter(present).cloned());
+        units.extend(remembered.units().filter(stoppable).cloned());
     }
     layout.services = units.iter().map(|unit| service(unit, facts)).collect();
     Ok(layout)

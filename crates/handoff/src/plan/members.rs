@@ -39,7 +39,7 @@ impl<'a> Sets<'a> {
         let with_path = |id: VolumeId| Some((records.volume(&id).layout.mount_point()?.clone(), id));
         let missing = missing_members(set, volumes, records).into_iter().filter_map(with_path);
         let role = volumes.get(id).map(|volume| volume.role.clone()).unwrap_or_default();
-        let uuids = |id| records.volume(id).layout.filesystems().map(|fs| fs.uuid.clone()).collect::<BTreeSet<_>>();
+        let uuids = |id| records.volume(id).layout.uuids();
         let may_pass_for_heir = match &role {
             Role::Retired { heir: Heir::Volume(heir), .. } => {
                 uuids(id).is_empty() || !uuids(id).is_disjoint(&uuids(heir))

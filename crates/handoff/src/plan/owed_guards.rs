@@ -13,7 +13,7 @@ pub fn question(view: View, instance: &InstanceId) -> Question {
     for OwedGuards { layout, .. } in view.records.instance(instance).owed {
         question.paths.extend(layout.mounts.iter().map(|mount| mount.path.clone()));
         question.units.extend(layout.units().cloned());
-        question.uuids.extend(layout.filesystems().map(|fs| fs.uuid.clone()));
+        question.uuids.extend(layout.uuids());
     }
     question
 }
@@ -52,7 +52,9 @@ fn clear_up_after(orders: &mut Orders, layout: &Layout, facts: &Facts) {
         layout.units().filter(|unit| facts.is_active(unit)).for_each(|unit| orders::stop(orders, unit, facts));
     }
     for entry in facts.entries.iter().filter(|entry| entry.absent) {
-        if layout.filesystems().any(|fs| entry.names_uuid(&fs.uuid)) {
+        // Beside a twin, its line names a link and not the UUID.
+        let has_its_path = layout.mounts.iter().any(|mount| mount.path == entry.path);
+        if has_its_path || layout.filesystems().any(|fs| entry.names_uuid(&fs.uuid)) {
             orders::set_aside(orders, entry);
         }
     }

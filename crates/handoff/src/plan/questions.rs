@@ -78,7 +78,7 @@ pub fn about_arrivals(view: View, instance: &InstanceId) -> Question {
         for service in goal.services.iter().filter(|service| !service.travels) {
             question.units.extend(service.triggers.iter().chain([&service.unit]).cloned());
         }
-        question.uuids.extend(goal.filesystems().map(|fs| fs.uuid.clone()));
+        question.uuids.extend(goal.uuids());
         question.needs.extend(goal.filesystems().map(|fs| fs.kind.clone()).chain(goal.needs.iter().cloned()));
         question.needs.extend(transfer.format.iter().map(|format| format!("mkfs.{}", format.kind)));
     }

@@ -43,6 +43,17 @@ pub fn settle(view: View, transfer: &mut Transfer, moves: &[Transfer], found: &m
     }
 }
 
+/// Mounting a copy sets it apart from its twin. One that is only attached, a boot cannot tell from that.
+pub fn check_twin(view: View, transfer: &Transfer, found: &mut Findings) {
+    let (id, twin) = (transfer.volume(), view.details.twins.get(transfer.volume()));
+    if let Some((twin, target)) = twin.zip(transfer.target()).filter(|_| transfer.goal.mounts.is_empty()) {
+        let message = format!(
+            "{id} would have the file system UUID of {twin} on {target}, and could be mounted in its place at the next boot. Attach it to another instance, and give it a new UUID there if it is to come here."
+        );
+        found.refuse(Code::DuplicateUuid, message);
+    }
+}
+
 fn retired(view: View, transfer: &mut Transfer, heir: &Heir, moves: &[Transfer], found: &mut Findings) {
     let id = transfer.volume().clone();
     let is_writable = !transfer.request.read_only && !transfer.goal.mounts.is_empty();

@@ -40,8 +40,12 @@ fn starting(transfer: &Transfer) -> impl Iterator<Item = &Unit> {
 pub fn check_members(view: View, transfer: &Transfer, moves: &[Transfer], own: &[Layout], found: &mut Findings) {
     let beside = || moves.iter().filter(|other| other.target() == transfer.target() && !other.request.read_only);
     let is_mounted = |path: &MountPoint| beside().any(|other| other.goal.mount_point() == Some(path));
-    let is_mate =
-        |other: &Transfer| transfer.member.set.contains(other.volume()) || share_on_source(view, transfer, other);
+    // One that takes another's place is in that one's set.
+    let replaced = moves.iter().find(|old| transfer.member.replaces.as_ref() == Some(old.volume()));
+    let is_mate = |other: &Transfer| {
+        replaced.into_iter().chain([transfer]).any(|one| one.member.set.contains(other.volume()))
+            || share_on_source(view, transfer, other)
+    };
     for unit in starting(transfer) {
         for (mate, usual) in moves.iter().zip(own).filter(|(mate, _)| is_mate(mate)) {
             let comes = beside().any(|other| other.volume() == mate.volume() && !other.goal.mounts.is_empty());

@@ -3,8 +3,9 @@
 use super::record::{escape, unescape};
 use crate::model::{Content, Line, Mount};
 
-/// With these, a host boots whether or not the disk is there.
-const SAFE_BOOT: &str = "nofail,x-systemd.device-timeout=30s";
+/// With this, a host boots whether or not the disk is there. systemd's own wait for the disk is left as it is: a
+/// shorter one would keep the service down after a slow boot.
+const SAFE_BOOT: &str = "nofail";
 
 /// The line for a mount. A `link` to its device stands in for a UUID that two disks share.
 pub fn line(mount: &Mount, link: Option<&str>) -> Line {

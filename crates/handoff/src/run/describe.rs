@@ -188,6 +188,8 @@ fn acquiring(Acquire { instance, orders, .. }: &Acquire, plan: &Plan, handoff: &
         format!("write fstab and guards on {instance}")
     } else if handoff.is_going_back() {
         format!("restore fstab and guards on {instance}")
+    } else if orders.guards.is_empty() && orders.stop.is_empty() {
+        format!("set aside the fstab entries of volumes that have left {instance}")
     } else if orders.guards.iter().all(|change| change.guard.paths.is_empty()) && orders.stop.is_empty() {
         format!("remove the guard from {} on {instance}", units())
     } else {

@@ -21,16 +21,14 @@ pub fn run(run: &Run, outcome: Outcome, records: &mut Records, now: Time) {
         // The looks that keep the ledger fresh would soon push everything else out of the history.
         let is_known_here = record.host.as_ref() == transfer.place() && record.last.is_some();
         if !(transfer.as_is && outcome == Outcome::Unchanged && is_known_here) {
-            record.runs.push(run.id());
-            record.runs.drain(..record.runs.len().saturating_sub(HISTORY));
+            add_to_history(&mut record.runs, run.id());
             record.last = Some(LastRun { run: run.id(), outcome, at: now });
         }
         record.held_data |= transfer.held_data;
         if let Some(AutoJob::Claim { instance, .. }) = &handoff.auto_job
             && outcome.is_failure()
         {
-            record.failed_on.push(instance.clone());
-            record.failed_on.drain(..record.failed_on.len().saturating_sub(HISTORY));
+            add_to_history(&mut record.failed_on, instance.clone());
         }
         if has_learnt && handoff.is_fixed() {
             volume(handoff, transfer, record, outcome, now);
@@ -41,6 +39,11 @@ pub fn run(run: &Run, outcome: Outcome, records: &mut Records, now: Time) {
     }
 }
 
+fn add_to_history<T>(history: &mut Vec<T>, latest: T) {
+    history.push(latest);
+    history.drain(..history.len().saturating_sub(HISTORY));
+}
+
 fn volume(handoff: &Handoff, transfer: &Transfer, record: &mut VolumeRecord, outcome: Outcome, now: Time) {
     if transfer.now != transfer.source_attachment {
         record.seen = Some(Sighting { on: transfer.place().cloned(), at: now });
@@ -49,7 +52,12 @@ fn volume(handoff: &Handoff, transfer: &Transfer, record: &mut VolumeRecord, out
         record.device = Some(at.device.clone());
     }
     record.unchecked = transfer.unchecked;
-    let before = (std::mem::replace(&mut record.host, transfer.place().cloned()), record.layout.clone());
+    let before = (record.host.clone(), record.layout.clone());
+    let has_arrived = !handoff.is_going_back() && outcome != Outcome::Stuck;
+    // One that came loose while the run waited keeps its last host, by which the dispatcher tells that it is an orphan.
+    if has_arrived || transfer.source().is_some() || transfer.place().is_some() {
+        record.host = transfer.place().cloned();
+    }
     if transfer.shows_usual_layout() && record.generation.is_none() {
         record.layout = transfer.source_layout.clone();
     }
@@ -57,7 +65,7 @@ fn volume(handoff: &Handoff, transfer: &Transfer, record: &mut VolumeRecord, out
     if record.layout.mounts.is_empty() && handoff.is_new_volume(transfer.volume()) && !transfer.request.read_only {
         record.layout = transfer.goal.clone();
     }
-    if !handoff.is_going_back() && outcome != Outcome::Stuck {
+    if has_arrived {
         arrival(handoff, transfer, record, now);
     }
     // A service that was named has run with it by now.

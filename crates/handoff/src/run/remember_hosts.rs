@@ -8,8 +8,8 @@ use crate::model::{
 
 /// Call it while the volumes' records are still as the run found them.
 pub fn run(run: &Run, outcome: Outcome, has_learnt: bool, records: &mut Records, now: Time) {
-    let (handoff, before) = (&run.handoff, records.clone());
-    for (id, Stored { value: record, .. }) in &mut records.instances {
+    let (handoff, mut instances) = (&run.handoff, std::mem::take(&mut records.instances));
+    for (id, Stored { value: record, .. }) in &mut instances {
         let Some(host) = handoff.hosts.get(id) else { continue };
         if let Some(AutoJob::Claim { instance, hooks }) = &handoff.auto_job
             && instance == id
@@ -17,7 +17,7 @@ pub fn run(run: &Run, outcome: Outcome, has_learnt: bool, records: &mut Records,
             standby(handoff, hooks.as_ref().map(|_| host.launched), record, outcome, now);
         }
         if has_learnt {
-            owed_guards(run, id, record, &before);
+            owed_guards(run, id, record, records);
         }
         if host.power == PowerChange::Stopped {
             let attachments = handoff.coming_from(id).filter_map(|transfer| transfer.source_attachment.as_ref());
@@ -25,6 +25,7 @@ pub fn run(run: &Run, outcome: Outcome, has_learnt: bool, records: &mut Records,
             record.left_stopped = Some(LeftStopped { launched: host.launched, vacated });
         }
     }
+    records.instances = instances;
 }
 
 /// `launched` is given at its launch hook.

@@ -35,7 +35,8 @@ fn new_id(handoff: &Handoff, id: &VolumeId) -> VolumeId {
 
 fn retire(run: &Run, records: &mut Records, id: &VolumeId, successor: Successor) {
     change(records, id, |record| {
-        record.parked |= !is_attached(&run.handoff, id);
+        // The recovery of a stuck run may yet put it back into service.
+        record.parked |= !is_attached(&run.handoff, id) && run.unresolved().is_none();
         record.generation = Some(run.id().to_string());
         record.successor = Some(successor);
     });

@@ -31,7 +31,14 @@ pub enum Breach {
     #[display("{volume} had two writers: {}", writers.join(" and "))]
     TwoWriters { volume: String, writers: Vec<String> },
     #[display("{unit} started on the bare {path} of {instance}, without {volume}")]
-    BareStart { unit: String, path: String, instance: String, volume: String },
+    BareStart {
+        unit: String,
+        path: String,
+        instance: String,
+        volume: String,
+        /// By then it had run on a volume there.
+        had_served: bool,
+    },
     #[display("{unit} started on {instance} with some of its volumes, and none at {path}")]
     PartialStart { unit: String, path: String, instance: String },
     #[display("{volume} held data and was formatted on {instance}")]
@@ -143,7 +150,15 @@ impl World {
             Sighting::BareStart { unit, volume, path } => {
                 let host = &self.instances[instance];
                 if host.has_working_agent() && !host.plugged.contains(&volume) {
-                    self.referee.broken(Breach::BareStart { unit, path, instance: instance.into(), volume });
+                    let is_its_start = |start: &Start| start.unit == unit && start.instance == instance;
+                    let had_served = self.referee.verdict.starts.iter().any(is_its_start);
+                    self.referee.broken(Breach::BareStart {
+                        unit,
+                        path,
+                        instance: instance.into(),
+                        volume,
+                        had_served,
+                    });
                 }
             }
             Sighting::PartialStart { unit, path } => {

@@ -263,13 +263,13 @@ impl Script {
     }
 
     /// What the referee has seen, less the starts on an empty mount point that no guard was due for: there the service
-    /// has never run on a volume, or only where the product could not see it.
+    /// had never run on a volume, or only where the product could not see it.
     pub(super) fn breaches(&self) -> Vec<Breach> {
         let mut breaches = self.world.verdict().broken;
         breaches.retain(|breach| {
-            let Breach::BareStart { unit, instance, .. } = breach else { return true };
+            let Breach::BareStart { unit, instance, had_served, .. } = breach else { return true };
             let is_unseen = self.apps.iter().any(|app| app.unit() == *unit && app.unseen_on.contains(instance));
-            self.former_hosts(unit).contains(instance) && !is_unseen
+            *had_served && !is_unseen
         });
         breaches
     }

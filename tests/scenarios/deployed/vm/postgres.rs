@@ -8,9 +8,16 @@ use crate::deployed::account::{Account, eventually};
 const UNIT: &str = "postgresql@15-main";
 const DATA: &str = "/var/lib/postgresql";
 
+#[track_caller]
 fn count(host: &Host) -> u64 {
-    let query = "runuser -u postgres -- psql -Atc 'select count(*) from pgbench_history' 2>/dev/null";
-    eventually("PostgreSQL to answer", || host.try_sh(query).stdout.trim().parse().ok())
+    let script = "for _ in {1..60}; do
+            runuser -u postgres -- psql -Atc 'select count(*) from pgbench_history' 2>/dev/null && exit
+            sleep 2
+        done
+        journalctl --no-pager -b -o short-monotonic -t systemd -p warning
+        tail /var/log/postgresql/*.log
+        exit 1";
+    host.sh(script).trim().parse().unwrap()
 }
 
 #[test]

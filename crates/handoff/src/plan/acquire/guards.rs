@@ -18,20 +18,14 @@ impl Target<'_> {
             .map(|change| change.guard)
             .collect();
         let arriving: Vec<Layout> = handoff.bound_for(instance).map(|other| localized(&other.goal, facts)).collect();
-        let is_covered =
+        let gets_a_mount =
             |path: &MountPoint| arriving.iter().flat_map(|layout| &layout.mounts).any(|mount| mount.path == *path);
         let seen = self.view.cloud.instances.get(instance);
-        let is_standby = seen.is_some_and(|seen| seen.tags.get(&STANDBY) == Some(true));
-        let mut beside = handoff.bound_for(instance).filter(|other| transfer.member.set.contains(other.volume()));
-        let is_whole = handoff.claims()
-            || handoff.is_fixed()
-            || transfer.member.was_serving
-            || (is_standby && self.view.records.volume(transfer.volume()).trusted)
-            || beside.any(|other| other.member.was_serving);
+        let is_whole = self.is_known_whole(transfer);
         for guard in fresh.iter().chain(&facts.guards).filter(|guard| layout.units().any(|unit| *unit == guard.unit)) {
             let Guard { unit, volume, paths } = guard;
             let is_here = seen.is_some_and(|seen| seen.attachment(volume).is_some()) && !self.leaving.contains(volume);
-            let is_covered = paths.iter().all(is_covered);
+            let is_covered = paths.iter().all(gets_a_mount);
             if handoff.bound_for(instance).any(|other| other.volume() == volume) || (is_here && !is_covered) {
                 continue;
             }
@@ -45,5 +39,16 @@ impl Target<'_> {
                 self.found.refuse(Code::StaleGuard, message);
             }
         }
+    }
+
+    /// Whether the volume's set is known to be all that its services need.
+    fn is_known_whole(&self, transfer: &Transfer) -> bool {
+        let (handoff, member) = (self.view.handoff, &transfer.member);
+        let mut mates = handoff.bound_for(self.instance).filter(|other| member.set.contains(other.volume()));
+        let was_serving = member.was_serving || mates.any(|mate| mate.member.was_serving);
+        let tags = self.view.cloud.instances.get(self.instance).map(|instance| &instance.tags);
+        let is_standby = tags.is_some_and(|tags| tags.get(&STANDBY) == Some(true));
+        let is_standbys_own = is_standby && self.view.records.volume(transfer.volume()).trusted;
+        handoff.claims() || handoff.is_fixed() || was_serving || is_standbys_own
     }
 }
