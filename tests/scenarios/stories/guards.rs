@@ -150,3 +150,40 @@ async fn a_stopped_source_loses_an_fstab_line_that_names_a_link() {
 
     assert!(world.fstab(&b).lines().all(|line| line.starts_with('#') || !line.contains("/data")));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_keeps_down_a_service_that_a_boot_had_started_on_the_target() {
+    let world = World::new();
+    let ((volume, a, b), other, bad) = (world.usual(), world.disk().ext4().create(), world.host().launch());
+    let jobs = Service::new("jobs").writes("/jobs");
+    world.attach(&other, &a, "/dev/sdg");
+    world.mount(&other, &a, "/jobs");
+    world.service(&a, jobs.clone().running());
+    world.service(&bad, jobs.disabled().dies_after(secs(2)));
+    let moves = json!([{"volume": volume, "to": b, "services": "none"}, {"volume": other, "to": bad}]);
+    let run = world.machine.start(&json!({"moves": moves}));
+    while world.guest(&b, |guest| guest.mounted("/data")).is_none() {
+        tokio::time::sleep(secs(1) / 10).await;
+    }
+    assert!(world.guest(&b, |guest| guest.start_service("app")));
+
+    world.report(&run).await.is("rolled-back");
+
+    world.assert_serves(&volume, &a);
+    assert!(!world.runs(&b, "app") && world.guest(&b, |guest| guest.is_guarded("app")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_is_installed_hours_after_the_mount_is_known_within_minutes() {
+    let world = World::new();
+    let (volume, a) = (world.disk().ext4().create(), world.host().launch());
+    world.attach(&volume, &a, "/dev/sdf");
+    world.mount(&volume, &a, "/data");
+    world.listen().await;
+    pass(3 * 3600 + 600).await;
+
+    world.service(&a, app().running());
+    pass(13 * 60).await;
+
+    assert!(world.guest(&a, |guest| guest.is_guarded("app")));
+}

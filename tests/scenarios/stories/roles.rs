@@ -264,9 +264,10 @@ async fn a_rescue_is_not_mounted_where_a_service_runs_on_its_own_directory() {
 #[tokio::test(start_paused = true)]
 async fn a_member_that_was_swapped_out_does_not_come_along_once_the_ledger_is_lost() {
     let world = World::new();
-    let (([data, wal], a, b), new) = (two_volumes(&world), world.disk().create());
+    let ([data, wal], a, b) = two_volumes(&world);
     [&data, &wal].iter().for_each(|volume| world.tag(volume, "ebs-handoff:set", "db"));
     world.listen().await;
+    let new = world.disk().create();
     let arrive = json!({"volume": new, "to": a, "device": world.device(&wal), "format": "ext4"});
     world.ask(json!({"moves": [{"volume": wal, "to": "none"}, arrive]})).await.is("done");
     world.set_items(TABLE, Vec::new());

@@ -123,3 +123,15 @@ async fn a_set_whose_host_ends_under_a_move_that_fails_is_still_an_orphan() {
 
     world.assert_serves(&volume, &b);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_one_move_left_out_need_not_be_enabled_for_the_next() {
+    let world = World::new();
+    let (volume, _, b) = world.usual_with(world.host(), app().disabled());
+    world.tag(&volume, "ebs-handoff:services", "app");
+    world.ask(serde_json::json!({"moves": [{"volume": volume, "to": b, "services": "none"}]})).await.is("done");
+
+    world.send(&volume, &b).await.is("done");
+
+    world.assert_serves(&volume, &b);
+}

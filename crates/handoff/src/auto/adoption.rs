@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::standby::{held_by, is_managed};
-use crate::model::{Instance, Survey, Time, Volume, VolumeRecord, list, minutes};
+use crate::model::{Instance, Looked, Survey, Time, Volume, VolumeRecord, list, minutes};
 
 /// A volume that is not mounted yet, or has no service yet, may have one soon.
 pub const SOON: Duration = minutes(10);
+/// For this long the pauses between those looks do not grow.
+const SETTING_UP: Duration = minutes(24 * 60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Urgency {
@@ -32,7 +34,10 @@ pub fn due<'a>(instance: &'a Instance, survey: &'a Survey, now: Time) -> Option<
     let is_stale = |(_, record): &(&Volume, VolumeRecord)| {
         let has_served = record.layout.services.iter().any(|service| service.ran);
         let soonest = if !has_served || has_lost_a_mate(record) { SOON } else { minutes(60) };
-        record.looked.is_some_and(|looked| looked.is_due(soonest, now))
+        let is_being_set_up = |looked: Looked| !has_served && looked.at.since(looked.changed) < SETTING_UP;
+        record.looked.is_some_and(|looked| {
+            if is_being_set_up(looked) { now >= looked.at + SOON } else { looked.is_due(soonest, now) }
+        })
     };
     // Volumes that came one by one have not been seen together, and may share a service.
     let learnt = held.iter().filter(|(_, record)| record.learnt.as_ref() == Some(&instance.id));

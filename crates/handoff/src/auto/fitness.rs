@@ -18,13 +18,13 @@ const RECHECK: Duration = minutes(10);
 /// The same for all sets that ask the same of a host. `None` if it is not known to ask anything.
 pub fn kind(set: &[&Volume], survey: &Survey) -> Option<String> {
     let demands = |volume: &&Volume| {
-        let layout = survey.records.volume(&volume.id).layout;
+        let record = survey.records.volume(&volume.id);
+        let layout = &record.layout;
         let path = volume.tags.get(&MOUNT).map_or(layout.mount_point().cloned(), |mount| mount.0)?;
         let named = volume.tags.get(&SERVICES).map(|named| named.0);
         let units: BTreeSet<Unit> = named.unwrap_or_else(|| layout.units().cloned().collect()).into_iter().collect();
         // A service that has never run with the volume must be enabled, too.
-        let have_run =
-            units.iter().all(|unit| layout.services.iter().any(|service| service.unit == *unit && service.ran));
+        let have_run = units.iter().all(|unit| record.has_served(unit));
         Some(format!("{path} {} {have_run}", list(units)))
     };
     let all: BTreeSet<String> = set.iter().filter_map(demands).collect();

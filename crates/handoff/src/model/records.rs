@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{
-    Device, Instance, InstanceId, LONGEST_PAUSE, Layout, Outcome, ReleaseKind, RunId, SnapshotId, Time, VolumeId,
+    Device, Instance, InstanceId, LONGEST_PAUSE, Layout, Outcome, ReleaseKind, RunId, SnapshotId, Time, Unit, VolumeId,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +17,8 @@ pub struct VolumeRecord {
     pub device: Option<Device>,
     /// Its usual layout.
     pub layout: Layout,
+    /// The services that have run on it, though they may be stopped now, or left out by a request.
+    pub served: Vec<Unit>,
     /// It is mounted for a rescue, so what its guest shows is not the usual layout.
     pub rescue: bool,
     /// The last run attached it without mounting it.
@@ -50,6 +52,12 @@ pub struct VolumeRecord {
     pub runs: Vec<RunId>,
     /// How the last of them ended, so that `status` need not read a run for each volume.
     pub last: Option<LastRun>,
+}
+
+impl VolumeRecord {
+    pub fn has_served(&self, unit: &Unit) -> bool {
+        self.served.contains(unit) || self.layout.services.iter().any(|service| service.unit == *unit && service.ran)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

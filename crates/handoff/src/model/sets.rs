@@ -57,7 +57,7 @@ pub fn note_roles(volumes: &mut Volumes, records: &Records) {
 }
 
 /// Those that were swapped out before the ledger began: the set is in service without them, and they are tagged for a
-/// mount point that a member has, or for none.
+/// mount point that a member has, or are tagged for none and are older than a member.
 fn displaced(bearers: &[&Volume], records: &Records) -> Vec<VolumeId> {
     let (in_service, unknown): (Vec<&Volume>, Vec<&Volume>) =
         bearers.iter().partition(|volume| records.volume(&volume.id).trusted);
@@ -67,7 +67,10 @@ fn displaced(bearers: &[&Volume], records: &Records) -> Vec<VolumeId> {
     let is_displaced = |volume: &&Volume| {
         let has_no_place = match volume.tags.get(&MOUNT) {
             Some(mount) => mount.0.is_some_and(|path| taken.contains(&path)),
-            None => !taken.is_empty() && records.volume(&volume.id).last.is_none(),
+            None => {
+                let is_older = in_service.iter().any(|member| volume.created < member.created);
+                is_older && !taken.is_empty() && records.volume(&volume.id).last.is_none()
+            }
         };
         volume.role == Role::Current && volume.attachment.is_none() && has_no_place
     };

@@ -27,7 +27,7 @@ pub fn choose(view: View, execution: &Execution, found: &mut Findings) -> Vec<Tr
         let record = view.records.volume(transfer.volume());
         let device_of = |transfer: &Transfer| transfer.source_attachment.as_ref().map(|at| at.device.clone());
         let inherited = replaced.as_ref().and_then(|(old, _)| device_of(old));
-        let before = device_of(transfer).or(record.device);
+        let before = device_of(transfer).or(record.device.clone());
         transfer.names = inherited.into_iter().chain(view.vacated(&target).unwrap_or_default()).chain(before).collect();
 
         // A guest that cannot be reached cannot be told to mount, so nothing is inherited there.
@@ -39,6 +39,9 @@ pub fn choose(view: View, execution: &Execution, found: &mut Findings) -> Vec<Tr
         };
         let before = base.clone().unwrap_or_default();
         transfer.goal = found.take(base.and_then(|base| shape(transfer, base)));
+        for service in transfer.goal.services.iter_mut().filter(|service| service.named) {
+            service.ran |= record.has_served(&service.unit);
+        }
         let is_swapped_out = |old: &&Transfer| has_a_service_to_give(old);
         transfer.member.replaces =
             replaced.as_ref().map(|(old, _)| old).filter(is_swapped_out).map(|old| old.volume().clone());

@@ -1,10 +1,11 @@
 //! Plans how an instance lets go of volumes: its guest's orders, and the rung of the ladder that it starts on.
 
 use super::View;
+use super::acquire::localized;
 use crate::linux::{holders, orders};
 use crate::model::{
-    Code, Facts, Findings, Instance, InstanceId, Link, Orders, Power, Reason, Rung, StopUnit, VolumeId, add_new, list,
-    overlap,
+    Code, Facts, Findings, Instance, InstanceId, Layout, Link, Orders, Power, Reason, Rung, StopUnit, VolumeId,
+    add_new, list, overlap,
 };
 use crate::run::ladder;
 use crate::run::task::{Release, ReleaseState};
@@ -148,6 +149,7 @@ fn guest_orders(
             let units =
                 transfer.goal.services.iter().flat_map(|service| service.triggers.iter().chain([&service.unit]));
             add_new(&mut orders.stop, units.map(|unit| StopUnit { unit: unit.clone(), revive: false }));
+            keep_down_uninvited(view, &mut orders, transfer, facts);
         }
     }
     for entry in facts.entries.iter().filter(|entry| facts.lies_on(&entry.fs, volumes)) {
@@ -156,6 +158,20 @@ fn guest_orders(
     orders::take_on_holders(&mut orders, facts, handoff.rung_on(instance));
     check_nothing_inside(instance, volumes, facts, found);
     orders
+}
+
+/// A boot may have started the volume's own service on a target where the request starts none. Once the volume has
+/// gone back, that must not be started again like a mere bystander.
+fn keep_down_uninvited(view: View, orders: &mut Orders, transfer: &Transfer, facts: &Facts) {
+    let (volume, record) = (transfer.volume(), view.records.volume(transfer.volume()));
+    let mut units = holders::users(facts, std::slice::from_ref(volume));
+    units.retain(|unit| record.has_served(unit) || transfer.source_layout.units().any(|own| own == unit));
+    units.retain(|unit| {
+        transfer.source() != view.cloud.place(volume) && transfer.goal.units().all(|named| named != unit)
+    });
+    let services = units.iter().map(|unit| holders::service(unit, facts)).collect();
+    orders.guards.extend(orders::guards(volume, &Layout { services, ..localized(&transfer.goal, facts) }, facts));
+    add_new(&mut orders.stop, units.into_iter().map(|unit| StopUnit { unit, revive: false }));
 }
 
 /// The `before-release` hook runs once, on the way forward, while the services are up. Earlier orders may have got

@@ -72,6 +72,12 @@ fn volume(handoff: &Handoff, transfer: &Transfer, record: &mut VolumeRecord, out
     for service in &mut record.layout.services {
         service.ran |= std::mem::take(&mut service.named);
     }
+    let seen = [&before.1, &transfer.source_layout, &record.layout].into_iter().flat_map(|layout| &layout.services);
+    for service in seen.filter(|service| service.ran) {
+        if !record.served.contains(&service.unit) {
+            add_to_history(&mut record.served, service.unit.clone());
+        }
+    }
     if record.host.is_some() && record.learnt == record.host {
         let has_changed = before != (record.host.clone(), record.layout.clone());
         record.looked = Some(Looked::again(record.looked, has_changed, now));

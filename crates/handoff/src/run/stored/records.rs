@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::convert::{As, Storable, stored_structs};
 use crate::model::{
     Baseline, Device, Dying, Fitness, Gate, InstanceId, InstanceRecord, LastRun, Layout, LeftStopped, Looked, Orphan,
-    Outcome, OwedGuards, Rejected, ReleaseKind, RunId, Sighting, SnapshotId, Successor, Time, Tries, VolumeId,
+    Outcome, OwedGuards, Rejected, ReleaseKind, RunId, Sighting, SnapshotId, Successor, Time, Tries, Unit, VolumeId,
     VolumeRecord, Watch,
 };
 
@@ -22,6 +22,8 @@ stored_structs! {
         seen: Option<Sighting> = "seen",
         device: Option<Device> = "device",
         layout: Layout = "layout",
+        #[serde(default)]
+        served: Vec<Unit> = "served",
         rescue: bool = "rescue",
         #[serde(default)]
         unmounted: bool = "unmounted",
