@@ -47,7 +47,7 @@ pub fn note_roles(volumes: &mut Volumes, records: &Records) {
     let mut copied = Vec::new();
     for bearers in by_set_tag(volumes, records) {
         let strangers = bearers.iter().filter(|volume| volume.role.is_stranger());
-        copied.extend(displaced(&bearers, records));
+        copied.extend(displaced(&bearers, volumes, records));
         let beside_a_set = strangers.filter(|stranger| bearers.iter().any(|other| is_in_use(other, stranger)));
         copied.extend(beside_a_set.map(|stranger| stranger.id.clone()));
     }
@@ -58,17 +58,18 @@ pub fn note_roles(volumes: &mut Volumes, records: &Records) {
 
 /// Those that were swapped out before the ledger began: the set is in service without them, and they are tagged for a
 /// mount point that a member has, or are tagged for none and are older than a member.
-fn displaced(bearers: &[&Volume], records: &Records) -> Vec<VolumeId> {
+fn displaced(bearers: &[&Volume], volumes: &Volumes, records: &Records) -> Vec<VolumeId> {
     let (in_service, unknown): (Vec<&Volume>, Vec<&Volume>) =
         bearers.iter().partition(|volume| records.volume(&volume.id).trusted);
     let members =
         in_service.iter().flat_map(|volume| records.volume(&volume.id).mates.into_iter().chain([volume.id.clone()]));
+    let newest = members.clone().filter_map(|id| Some(volumes.get(&id)?.created)).max();
     let taken: Vec<_> = members.filter_map(|id| records.volume(&id).layout.mount_point().cloned()).collect();
     let is_displaced = |volume: &&Volume| {
         let has_no_place = match volume.tags.get(&MOUNT) {
             Some(mount) => mount.0.is_some_and(|path| taken.contains(&path)),
             None => {
-                let is_older = in_service.iter().any(|member| volume.created < member.created);
+                let is_older = newest.is_some_and(|newest| volume.created < newest);
                 is_older && !taken.is_empty() && records.volume(&volume.id).last.is_none()
             }
         };
