@@ -17,11 +17,11 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The mount point that a request's `mount` stands for.
     pub fn uuids(&self) -> BTreeSet<String> {
         self.filesystems().map(|fs| fs.uuid.clone()).collect()
     }
 
+    /// The mount point that a request's `mount` stands for.
     pub fn mount_point(&self) -> Option<&MountPoint> {
         self.mounts.first().map(|mount| &mount.path)
     }
